@@ -1,0 +1,126 @@
+"""Python values to MLIR attributes and back."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from mlir import ir
+
+from .errors import UnsupportedError
+
+NUMPY_TYPES: dict[str, np.dtype] = {
+    element: np.dtype(name)
+    for element, name in {
+        "i1": "bool", "i4": "int8", "i8": "int8", "i16": "int16", "i32": "int32", "i48": "int64", "i64": "int64",
+        "f16": "float16", "f32": "float32", "f64": "float64", "index": "int64",
+    }.items()
+}  # fmt: skip
+"""The array type that holds each MLIR element type."""
+
+
+def element_of(dtype: np.dtype) -> str:
+    """The signless MLIR element type with the bits of `dtype`."""
+    return "i1" if dtype.kind == "b" else f"{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
+
+
+def element_type(element: str) -> ir.Type:
+    if element == "f32":
+        return ir.F32Type.get()
+    if element[0] == "i" and element[1:].isdigit():
+        return ir.IntegerType.get_signless(int(element[1:]))
+    return ir.Type.parse(element)
+
+
+def dense(array: np.ndarray, element: str | None = None) -> ir.Attribute:
+    """A copy of `array` as a dense attribute."""
+    element = element or element_of(array.dtype)
+    tensor = ir.RankedTensorType.get(array.shape, element_type(element))
+    flat = np.ascontiguousarray(array).reshape(-1)
+    if not flat.size:
+        return ir.Attribute.parse(f"dense<> : {tensor}")
+    if element == "i1":  # the bindings pack booleans themselves, but only from an array of the right shape
+        return ir.DenseElementsAttr.get(flat.reshape(array.shape))
+    if element == "i48":
+        flat = np.ascontiguousarray(flat.view(np.uint8).reshape(-1, 8)[:, :6])
+    return ir.DenseElementsAttr.get(flat, type=tensor)
+
+
+def array_of(attribute: ir.Attribute) -> np.ndarray:
+    """The values of a dense attribute: a read-only view where the bindings offer one."""
+    if not isinstance(attribute, ir.DenseElementsAttr):
+        raise UnsupportedError(f"expected a constant with its values written out, found {str(attribute)[:60]}")
+    tensor = ir.ShapedType(attribute.type)
+    element, shape = str(tensor.element_type), tuple(tensor.shape)
+    if element not in NUMPY_TYPES:
+        raise UnsupportedError(f"constants of type {element} are not supported")
+    if 0 in shape:
+        return np.empty(shape, NUMPY_TYPES[element])
+    if element in ("i4", "i48") or (element == "i1" and attribute.is_splat):
+        return _parse_printed(str(attribute), element, shape)
+    return np.asarray(attribute).reshape(shape)
+
+
+def _parse_printed(text: str, element: str, shape: tuple[int, ...]) -> np.ndarray:
+    """The bindings cannot read odd widths, and misread a boolean splat, so take those from the printed form."""
+    body = text[len("dense<") : text.index(">")]
+    if hexadecimal := re.fullmatch(r'"0x(\w*)"', body):
+        bits = int(element[1:])
+        raw = np.frombuffer(bytes.fromhex(hexadecimal[1]), np.uint8).reshape(-1, -(-bits // 8))
+        padded = np.pad(raw, ((0, 0), (0, 8 - raw.shape[1])))
+        values = (padded.view(np.int64) << (64 - bits) >> (64 - bits)).reshape(shape)
+    else:
+        values = np.array(json.loads(body))
+    return np.broadcast_to(values.astype(NUMPY_TYPES[element]), shape)
+
+
+def to_attribute(value: Any) -> ir.Attribute:
+    """A tuple becomes `array<i64>`, a list an array of attributes, and a mapping a dictionary without its Nones."""
+    match value:
+        case ir.Attribute():
+            return value
+        case ir.Type():
+            return ir.TypeAttr.get(value)
+        case bool() | np.bool_():
+            return ir.BoolAttr.get(bool(value))
+        case int() | np.integer():
+            return ir.IntegerAttr.get(ir.IntegerType.get_signless(64), int(value))
+        case float() | np.floating():
+            return ir.FloatAttr.get(ir.F64Type.get(), float(value))
+        case str():
+            return ir.StringAttr.get(value)
+        case np.ndarray():
+            return dense(value)
+        case tuple():
+            return ir.DenseI64ArrayAttr.get([int(item) for item in value])
+        case list():
+            return ir.ArrayAttr.get([to_attribute(item) for item in value])
+        case Mapping():
+            return ir.DictAttr.get(to_attributes(value))
+    raise TypeError(f"no attribute holds a {type(value).__name__}")
+
+
+def to_attributes(values: Mapping[str, Any]) -> dict[str, ir.Attribute]:
+    return {name: to_attribute(value) for name, value in values.items() if value is not None}
+
+
+def from_attribute(attribute: ir.Attribute) -> Any:
+    """The inverse of `to_attribute`. An enumerator such as `#tosa.resize_mode<BILINEAR>` gives its name."""
+    match attribute:
+        case ir.BoolAttr() | ir.IntegerAttr() | ir.FloatAttr() | ir.StringAttr() | ir.TypeAttr():
+            return attribute.value
+        case ir.DenseI64ArrayAttr() | ir.DenseI32ArrayAttr():
+            return tuple(attribute)
+        case ir.DenseElementsAttr():
+            return array_of(attribute)
+        case ir.ArrayAttr():
+            return [from_attribute(item) for item in attribute]
+        case ir.DictAttr():
+            return {attribute[i].name: from_attribute(attribute[i].attr) for i in range(len(attribute))}
+    enumerator = re.fullmatch(r"#[\w.]+<(\w+)>", str(attribute))
+    return enumerator[1] if enumerator else attribute
+
+
+def attributes_of(op: ir.Operation | ir.OpView) -> dict[str, Any]:
+    return {name: from_attribute(attribute) for name, attribute in op.attributes.items()}

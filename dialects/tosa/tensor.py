@@ -1,0 +1,226 @@
+"""The builder's one value type, and the one function through which every TOSA op is made."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from mlir import ir
+from numpy.typing import ArrayLike
+
+from ..attributes import NUMPY_TYPES, dense, element_of, element_type, to_attribute
+from ..errors import UnsupportedError
+from ..limits import limits
+from ..locations import named
+from ..modules import create
+
+DOMAIN = "tosajit"
+"""The domain of our `tosa.custom` ops."""
+
+WIDE = ("i64", "f64")
+"""Element types that TOSA 1.0 lacks. An op on them becomes a `tosa.custom` with the standard op's name and meaning."""
+
+_FOLD_GROWTH = 1 << 16  # folding may add this many elements to what the file held; a larger result is computed
+
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """An SSA value or a constant, with a static shape. Operators broadcast as in NumPy and take Python numbers."""
+
+    shape: Shape
+    element: str
+    """`i1`, `i8`, `i16`, `i32`, `i48`, `i64`, `f32` or `f64`."""
+    value: ir.Value | None = None
+    data: np.ndarray | None = None
+    """The values, when they are known. A constant becomes an op only where a computed op uses it."""
+    layer: str | None = None
+    """The name of a constant."""
+    narrow: Tensor | None = None
+    """For an `i64`: an `i32` with the same values, which keeps indices in standard TOSA."""
+
+    __array_ufunc__ = None  # so that `array * tensor` comes here
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_float(self) -> bool:
+        return self.element[0] == "f"
+
+    @property
+    def type(self) -> ir.Type:
+        return tensor_type(self.shape, self.element)
+
+    @cached_property
+    def _attribute(self) -> ir.Attribute:
+        assert self.data is not None
+        return dense(self.data, self.element)
+
+    def use(self) -> ir.Value:
+        """The SSA value. A constant is emitted at each use, so it is always in the region that reads it."""
+        if self.value is not None:
+            return self.value
+        with named(self.layer) if self.layer else ir.Location.current:
+            if not self.size:  # TOSA has no empty tensors, but a model may return one
+                return create("tensor.empty", (), [self.type]).result
+            if self.element in WIDE:
+                assert self.data is not None
+                words = constant(np.ascontiguousarray(self.data).reshape(-1).view(np.int32))
+                return custom("const", [words], [(self.shape, self.element)])[0].use()
+            return create("tosa.const", (), [self.type], values=self._attribute).result
+
+    def __add__(self, other: Value) -> Tensor:
+        return _elementwise().add(self, other)
+
+    def __sub__(self, other: Value) -> Tensor:
+        return _elementwise().sub(self, other)
+
+    def __rsub__(self, other: Value) -> Tensor:
+        return _elementwise().sub(other, self)
+
+    def __mul__(self, other: Value) -> Tensor:
+        return _elementwise().mul(self, other)
+
+    def __truediv__(self, other: Value) -> Tensor:
+        return _elementwise().divide(self, other)
+
+    def __rtruediv__(self, other: Value) -> Tensor:
+        return _elementwise().divide(other, self)
+
+    def __neg__(self) -> Tensor:
+        return _elementwise().negate(self)
+
+    def __lshift__(self, other: Value) -> Tensor:
+        return _elementwise().shift_left(self, other)
+
+    def __rshift__(self, other: Value) -> Tensor:
+        return _elementwise().shift_right(self, other)
+
+    def __and__(self, other: Value) -> Tensor:
+        return _elementwise().bitwise("and", self, other)
+
+    def __or__(self, other: Value) -> Tensor:
+        return _elementwise().bitwise("or", self, other)
+
+    def __xor__(self, other: Value) -> Tensor:
+        return _elementwise().bitwise("xor", self, other)
+
+    def __invert__(self) -> Tensor:
+        return _elementwise().invert(self)
+
+    def __gt__(self, other: Value) -> Tensor:
+        return _elementwise().compare("greater", self, other)
+
+    def __ge__(self, other: Value) -> Tensor:
+        return _elementwise().compare("greater_equal", self, other)
+
+    def __lt__(self, other: Value) -> Tensor:
+        return _elementwise().compare("greater", other, self)
+
+    def __le__(self, other: Value) -> Tensor:
+        return _elementwise().compare("greater_equal", other, self)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+
+Value = Tensor | np.ndarray | np.number | float | int
+"""A tensor, or a constant that takes the element type of the tensor beside it."""
+
+
+class _Elementwise:
+    """What `Tensor`'s operators call, for the type checker: the module itself imports this one."""
+
+    __getattr__: Callable[[Any, str], Callable[..., Tensor]]
+
+
+def _elementwise() -> _Elementwise:
+    from . import elementwise
+
+    return elementwise  # type: ignore[return-value]
+
+
+def tensor_type(shape: Sequence[int], element: str) -> ir.Type:
+    return ir.RankedTensorType.get(list(shape), element_type(element))
+
+
+def constant(values: ArrayLike, element: str | None = None, layer: str | None = None) -> Tensor:
+    array = np.asarray(values)
+    element = element or element_of(array.dtype)
+    with np.errstate(all="ignore"):
+        return Tensor(array.shape, element, data=array.astype(NUMPY_TYPES[element], copy=False), layer=layer)
+
+
+def wrap(value: ir.Value) -> Tensor:
+    return Tensor(tuple(value.type.shape), str(value.type.element_type), value)
+
+
+def i32(value: int) -> ir.Attribute:
+    return ir.IntegerAttr.get(element_type("i32"), value)
+
+
+def enumerator(kind: str, name: str) -> ir.Attribute:
+    return ir.Attribute.parse(f"#tosa.{kind}<{name}>")
+
+
+def shape_value(sizes: Sequence[int]) -> ir.Value:
+    values = dense(np.array(sizes, np.int64), "index")
+    return create("tosa.const_shape", (), [ir.Type.parse(f"!tosa.shape<{len(sizes)}>")], values=values).result
+
+
+def emit(
+    name: str,
+    operands: Sequence[Tensor | Shape],
+    shape: Sequence[int],
+    element: str,
+    fold: Callable[..., ArrayLike] | None = None,
+    /,
+    **attributes: Any,
+) -> Tensor:
+    """Make `tosa.<name>`, or compute it with `fold` when every tensor is known. A tuple is a `!tosa.shape` operand."""
+    shape, size = tuple(map(int, shape)), math.prod(map(int, shape))
+    tensors = [operand for operand in operands if isinstance(operand, Tensor)]
+    limits.check("tensor_bytes", size * NUMPY_TYPES[element].itemsize, f"the size of a tensor of shape {list(shape)}")
+    if not size:
+        return constant(np.empty(shape), element)
+    if fold and all(t.data is not None for t in tensors) and size <= sum(t.size for t in tensors) + _FOLD_GROWTH:
+        with np.errstate(all="ignore"):
+            values = np.asarray(fold(*(t.data for t in tensors))).reshape(shape)
+        return constant(values, element, next((t.layer for t in tensors if t.layer), None))
+    if element in WIDE or any(t.element in WIDE for t in tensors):
+        shapes = tuple(i for i, operand in enumerate(operands) if not isinstance(operand, Tensor))
+        inputs = [operand if isinstance(operand, Tensor) else constant((0, *operand), "i32") for operand in operands]
+        return custom(name, inputs, [(shape, element)], shapes=shapes or None, **attributes)[0]
+    values_in = [operand.use() if isinstance(operand, Tensor) else shape_value(operand) for operand in operands]
+    op = create(f"tosa.{name}", values_in, [tensor_type(shape, element)], **attributes)
+    try:
+        op.verify()
+    except ir.MLIRError as error:
+        op.erase()
+        raise UnsupportedError(error.error_diagnostics[0].message) from None
+    return Tensor(shape, element, op.result)
+
+
+def custom(
+    name: str, operands: Sequence[Tensor], results: Sequence[tuple[Shape, str]], /, **attributes: Any
+) -> list[Tensor]:
+    """A `tosa.custom` in our domain. Its attributes travel as the text of a dictionary attribute."""
+    op = create(
+        "tosa.custom",
+        [operand.use() for operand in operands],
+        [tensor_type(*result) for result in results],
+        operator_name=name,
+        domain_name=DOMAIN,
+        implementation_attrs=str(to_attribute(attributes)),
+    )
+    return [wrap(result) for result in op.results]

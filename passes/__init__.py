@@ -1,0 +1,1 @@
+"""IR to IR: naming, lowering to TOSA, fusion, memory planning and kernel generation."""

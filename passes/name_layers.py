@@ -1,0 +1,55 @@
+"""Stage `tfl` to `named`."""
+
+from collections import Counter
+
+from mlir import ir
+
+from tosajit.dialects import tfl
+from tosajit.dialects.attributes import from_attribute, to_attribute
+from tosajit.dialects.locations import named
+from tosajit.dialects.modules import body, create, operations, set_stage
+from tosajit.dialects.names import constant_type, layer_name, layer_type
+
+# In these the activation is inside the cell, not applied to the result.
+_RECURRENT = ("LSTM", "RNN", "SVDF")
+
+
+def name_layers(module: ir.Module) -> None:
+    """Name every layer and constant after its node's index, and make each fused activation a layer of its own."""
+    with module.context, ir.Location.unknown():
+        for subgraph, function in tfl.subgraphs(module).items():
+            for node in tfl.nodes(function):
+                _split_activation(node)
+            _name(function, subgraph)
+        set_stage(module, "named")
+
+
+def _split_activation(node: ir.Operation) -> None:
+    key = "fused_activation_function"
+    if key not in node.attributes or len(node.results) != 1 or tfl.operator_of(node).endswith(_RECURRENT):
+        return
+    function = from_attribute(node.attributes[key])
+    del node.attributes[key]
+    if function != "NONE":
+        with ir.InsertionPoint.after(node):
+            activation = create("tfl.activation", [node.result], [node.result.type], function=function)
+        activation.attributes["node"] = to_attribute(tfl.index_of(node))
+        node.result.replace_all_uses_except(activation.result, activation)
+
+
+def _name(function: ir.Operation, subgraph: int) -> None:
+    taken: Counter[tuple[str, int]] = Counter()
+    unnamed = {op.result: op for op in operations(body(function)) if op.name in ("tfl.const", "tfl.variable")}
+
+    def name(op: ir.Operation, layer: str, index: int) -> None:
+        op.location = named(layer_name(layer, index, subgraph, taken[layer, index]))
+        taken[layer, index] += 1
+
+    for node in tfl.nodes(function):
+        operator, index = tfl.operator_of(node), tfl.index_of(node)
+        name(node, layer_type(operator), index)
+        for position, operand in enumerate(node.operands):
+            if (source := unnamed.pop(operand, None)) is not None:
+                name(source, constant_type(operator, position) if source.name == "tfl.const" else "Variable", index)
+    for source in unnamed.values():  # an output that no node reads takes the index after the last node
+        name(source, "Constant", 1 + max(map(tfl.index_of, tfl.nodes(function)), default=-1))

@@ -1,0 +1,111 @@
+"""Stage `named` to `tosa`, and the support query, which is the same work with the result thrown away."""
+
+from dataclasses import replace
+
+import numpy as np
+from mlir import ir
+
+from tosajit.dialects import boundary, tfl, tosa
+from tosajit.dialects.attributes import from_attribute, to_attribute
+from tosajit.dialects.errors import NodeSupport, UnsupportedError, require
+from tosajit.dialects.locations import layer_of, named
+from tosajit.dialects.modules import body, create, create_function, erase_unused, operations, set_stage, walk
+from tosajit.dialects.names import node_of
+from tosajit.dialects.signature import TensorInfo
+from tosajit.dialects.tosa import Tensor
+from tosajit.dialects.tosa.tensor import tensor_type
+from tosajit.dialects.tosa.validation import violations
+
+from .graph import Graph, Report
+from .operands import Format, Operand, from_unsigned, to_unsigned
+from .registry import ANY
+from .state import Variables
+
+
+def tfl_to_tosa(module: ir.Module) -> None:
+    """Lower every node to TOSA 1.0. If some cannot be lowered, the error lists them all and the module is unchanged."""
+    lowered, nodes = try_lowering(module)
+    if refused := [node for node in nodes if not node.supported]:
+        lines = "".join(f"\n  node {node.index} {node.operator} ({node.name}): {node.reason}" for node in refused)
+        raise UnsupportedError(f"{len(refused)} of {len(nodes)} nodes cannot be compiled:{lines}", refused)
+    for op in operations(module.body):
+        op.erase()
+    for op in operations(lowered.body):
+        module.body.append(op)
+    with module.context:
+        set_stage(module, "tosa")
+
+
+def try_lowering(module: ir.Module) -> tuple[ir.Module, list[NodeSupport]]:
+    """A new module with what could be lowered, and the verdict on each node."""
+    subgraphs, report = tfl.subgraphs(module), Report()
+    with module.context, ir.Location.unknown():
+        lowered = ir.Module.create()
+        with ir.InsertionPoint(lowered.body):
+            for index, source in subgraphs.items():
+                if "sym_visibility" not in source.attributes:  # the others are private: only nodes call them
+                    _lower_function(index, subgraphs, report)
+    for layer, reason in violations(lowered):
+        if (key := node_of(layer or "")) not in report.nodes:
+            raise UnsupportedError(f"the lowered model is not valid TOSA: {reason}")
+        report.refuse(key, reason)
+    for op in walk(lowered.operation):
+        if op.name == "tosa.custom" and (key := node_of(layer_of(op) or "")) in report.nodes:
+            names = {*report.nodes[key].custom_ops, from_attribute(op.attributes["operator_name"])}
+            report.nodes[key] = replace(report.nodes[key], custom_ops=tuple(sorted(names)))
+    return lowered, [report.nodes[key] for key in sorted(report.nodes)]
+
+
+def _lower_function(index: int, subgraphs: dict[int, ir.Operation], report: Report) -> None:
+    source = subgraphs[index]
+    parameters, returned = list(body(source).arguments), list(operations(body(source))[-1].operands)
+    input_names, output_names = boundary.names(source)
+    function = create_function(tfl.function_name(index), ())
+    entry = body(function)
+    graph = Graph(subgraphs, Variables(entry), report)
+    with ir.InsertionPoint(entry):
+        arguments = [_enter(entry, parameter) for parameter in parameters]
+        results = graph.inline(index, arguments)
+        if all(node.supported for node in report.nodes.values()):  # else a node has reported the type already
+            for name, value in zip(input_names + output_names, parameters + returned, strict=True):
+                dtype = tfl.TensorType.from_mlir(value.type).dtype
+                require(dtype in ANY, f"'{name}': an input or output of type {dtype} is not supported")
+        values = [_leave(result, value) for result, value in zip(results, returned, strict=True)]
+        values += [graph.variables.current[state.name].use() for state in graph.variables.declared]
+        create("func.return", values)
+    erase_unused(entry)
+    signature = ir.FunctionType.get([a.type for a in entry.arguments], [value.type for value in values])
+    function.attributes["function_type"] = to_attribute(signature)
+    if all(node.supported for node in report.nodes.values()):
+        states = graph.variables.declared
+        inputs, outputs = map(_info, input_names, parameters), map(_info, output_names, returned)
+        boundary.describe(function, [*inputs, *states], [*outputs, *states])
+        boundary.set_signatures(function, boundary.signatures(source))
+
+
+def _info(name: str, value: ir.Value) -> TensorInfo:
+    stated = tfl.TensorType.from_mlir(value.type)
+    return TensorInfo(name, stated.shape, np.dtype(stated.dtype), stated.quantization)
+
+
+def _enter(entry: ir.Block, parameter: ir.Value) -> Tensor | UnsupportedError:
+    """Add an argument. Its conversion belongs to the first layer that reads it."""
+    stated = tfl.TensorType.from_mlir(parameter.type)
+    if stated.dtype not in ANY:
+        return UnsupportedError(f"an input of type {stated.dtype} is not supported")
+    require(min(stated.shape, default=0) >= 0, f"expected an input of static shape, found {stated}")
+    x = tosa.wrap(entry.add_argument(tensor_type(stated.shape, Format.of(stated).element), ir.Location.unknown()))
+    if not x.size:
+        return tosa.constant(np.empty(x.shape), x.element)
+    readers = [name for use in parameter.uses if (name := layer_of(use.owner))]
+    with named(min(readers, key=lambda name: node_of(name) or (0, 0), default="Input:0")):
+        return from_unsigned(x) if stated.dtype == "uint8" else x
+
+
+def _leave(result: Operand, returned: ir.Value) -> ir.Value:
+    """The value to return. An int64 that fits in 32 bits leaves as an i32, and the boundary says to widen it."""
+    producer = None if isinstance(returned, ir.BlockArgument) else layer_of(returned.owner)
+    with named(producer or "Input:0"):
+        if result.dtype == "int64" and result.data is not None and (result.data == result.data.astype(np.int32)).all():
+            return tosa.cast(result, "i32").use()
+        return (to_unsigned(result) if result.dtype == "uint8" else result.narrow or result).use()

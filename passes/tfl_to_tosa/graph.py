@@ -1,0 +1,159 @@
+"""Lowering a subgraph node by node. A node that fails is recorded and stood in for, so that all failures are found."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from mlir import ir
+
+from tosajit.dialects import tfl, tosa
+from tosajit.dialects.attributes import from_attribute
+from tosajit.dialects.errors import NodeSupport, UnsupportedError, require
+from tosajit.dialects.limits import limits
+from tosajit.dialects.locations import layer_of
+from tosajit.dialects.modules import body, create, operations
+from tosajit.dialects.names import layer_name, layer_type
+from tosajit.dialects.tosa import Tensor
+from tosajit.dialects.tosa.tensor import tensor_type
+
+from .node import Node
+from .operands import Format, Operand, hold
+from .registry import LOWERINGS
+from .state import Variables
+
+
+@dataclass
+class Report:
+    """The verdict on each node that was reached, by subgraph and index."""
+
+    nodes: dict[tuple[int, int], NodeSupport] = field(default_factory=dict)
+    lowered: int = 0
+    """Lowerings run so far. A node counts each time it is inlined."""
+
+    def add(self, subgraph: int, op: ir.Operation) -> tuple[int, int]:
+        self.lowered += 1
+        limits.check("nodes", self.lowered, "the number of nodes after inlining and unrolling")
+        index, operator = tfl.index_of(op), tfl.operator_of(op)
+        name = layer_of(op) or layer_name(layer_type(operator), index, subgraph)
+        self.nodes.setdefault((subgraph, index), NodeSupport(index, operator, name, True, subgraph=subgraph))
+        return subgraph, index
+
+    def refuse(self, key: tuple[int, int], reason: str) -> None:
+        if self.nodes[key].supported:
+            self.nodes[key] = replace(self.nodes[key], supported=False, reason=reason)
+
+
+@dataclass
+class Graph:
+    """One TOSA function under construction."""
+
+    subgraphs: dict[int, ir.Operation]
+    variables: Variables
+    report: Report
+    _calls: list[int] = field(default_factory=list)
+
+    def inline(self, subgraph: int, arguments: Sequence[Tensor | UnsupportedError]) -> list[Operand]:
+        """Lower a subgraph at the current insertion point. An argument may be the reason why it has no value."""
+        require(subgraph in self.subgraphs, f"it calls subgraph {subgraph}, which does not exist")
+        require(subgraph not in self._calls, f"subgraph {subgraph} calls itself")
+        limits.check("nesting", len(self._calls), "the depth of subgraph calls")
+        block = body(self.subgraphs[subgraph])
+        expected = len(block.arguments)
+        require(len(arguments) == expected, f"subgraph {subgraph} takes {expected} inputs, found {len(arguments)}")
+        self._calls.append(subgraph)
+        try:
+            scope = _Scope(self, subgraph)
+            scope.bind(block.arguments, arguments)
+            *ops, end = operations(block)
+            for op in ops:
+                if op.name in tfl.SOURCES:
+                    scope.sources[op.result] = op
+                else:
+                    scope.lower(op)
+            return [scope.result(value) for value in end.operands]
+        finally:
+            self._calls.pop()
+
+
+class _Scope:
+    """The values of one subgraph."""
+
+    def __init__(self, graph: Graph, subgraph: int) -> None:
+        self.graph, self.subgraph = graph, subgraph
+        self.sources: dict[ir.Value, ir.Operation] = {}
+        self.values: dict[ir.Value, Operand | UnsupportedError] = {}
+
+    def bind(self, values: Sequence[ir.Value], tensors: Sequence[Tensor | UnsupportedError]) -> None:
+        require(len(values) == len(tensors), f"expected {len(tensors)} results, found {len(values)}")
+        for value, tensor in zip(values, tensors, strict=True):
+            if isinstance(tensor, UnsupportedError):
+                self.values[value] = tensor
+                continue
+            format = Format.of(tfl.TensorType.from_mlir(value.type))
+            found = f"the file states {format.dtype} for a result that is {tensor.element}"
+            require(tensor.element == format.element, found)
+            self.values[value] = Operand.of(tensor, format)
+
+    def operand(self, value: ir.Value) -> Operand | None:
+        if value in self.values:
+            if isinstance(found := self.values[value], UnsupportedError):
+                raise found
+            return found
+        source = self.sources[value]
+        if source.name == "tfl.none":
+            return None
+        stated = tfl.TensorType.from_mlir(value.type)
+        format = Format.of(stated)
+        if source.name == "tfl.const":
+            return Operand.of(hold(tfl.value_of(source), format, layer_of(source)), format)
+        name = f"{tfl.function_name(self.subgraph)}/{from_attribute(source.attributes['tensor'])}"
+        # LiteRT resets an int8 variable to its zero point, and any other to zero bits.
+        zeros = np.full([max(size, 1) for size in stated.shape], format.zero_point if format.dtype == "int8" else 0)
+        self.graph.variables.declare(name, hold(zeros, format))
+        return Operand.of(self.graph.variables.current[name], format, name)
+
+    def result(self, value: ir.Value) -> Operand:
+        try:
+            if (operand := self.operand(value)) is not None:
+                return operand
+        except UnsupportedError:
+            if all(node.supported for node in self.graph.report.nodes.values()):
+                raise
+        return Operand.of(tosa.constant([0], "f32"), Format("float32"))  # the model is refused, so any value does
+
+    def lower(self, op: ir.Operation) -> None:
+        key = self.graph.report.add(self.subgraph, op)
+        node = Node(op, self.graph)
+        with op.location:
+            try:
+                self.bind(op.results, self._results(node))
+            except UnsupportedError as error:
+                self.graph.report.refuse(key, str(error))
+                self.bind(op.results, [stand_in(stated) for stated in node.stated])
+
+    def _results(self, node: Node) -> list[Tensor]:
+        op = node.op
+        prefix = {"tfl.custom": "CUSTOM:", "tfl.activation": "FUSED:"}.get(op.name, "")
+        kind = {"tfl.custom": "custom operator", "tfl.activation": "fused activation"}.get(op.name, "operator")
+        require(prefix + node.operator in LOWERINGS, f"the {kind} {node.operator} has no lowering")
+        operands = [self.operand(value) for value in op.operands]
+        results = LOWERINGS[prefix + node.operator](node, operands)
+        # Every node leaves a trace: a folded constant takes its name, and a node that does nothing is an identity.
+        return [
+            replace(result, layer=layer_of(op))
+            if result.data is not None
+            else tosa.identity(result)
+            if any(result is operand for operand in operands)
+            else result
+            for result in results
+        ]
+
+
+def stand_in(stated: tfl.TensorType) -> Tensor | UnsupportedError:
+    """A value of the stated type in place of a refused node's result, so that the nodes after it can be tried."""
+    try:
+        element = Format.of(stated).element
+    except UnsupportedError as error:
+        return error
+    shape = [max(size, 1) for size in stated.shape] + [2] * (stated.dtype == "complex64")
+    return tosa.wrap(create("builtin.unrealized_conversion_cast", (), [tensor_type(shape, element)]).result)

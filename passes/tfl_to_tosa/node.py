@@ -1,0 +1,55 @@
+"""What a lowering knows of its node."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from mlir import ir
+
+from tosajit.dialects import tfl
+from tosajit.dialects.attributes import attributes_of
+from tosajit.dialects.errors import require
+
+from .operands import Format
+
+if TYPE_CHECKING:
+    from .graph import Graph
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Node:
+    op: ir.Operation
+    graph: Graph
+    """The function being built: its state, and other subgraphs to inline."""
+
+    @cached_property
+    def operator(self) -> str:
+        return tfl.operator_of(self.op)
+
+    @cached_property
+    def options(self) -> dict[str, Any]:
+        return attributes_of(self.op)
+
+    def option(self, name: str, default: T) -> T:
+        """An option by its name in the schema. A file may leave a node's options out altogether."""
+        value: T = self.options.get(name, default)
+        require(isinstance(value, type(default)), f"expected {type(default).__name__} for {name}, found {value!r}")
+        return value
+
+    @cached_property
+    def stated(self) -> list[tfl.TensorType]:
+        """The results' types in the file. Their shapes may be stale: a lowering computes its own."""
+        return [tfl.TensorType.from_mlir(result.type) for result in self.op.results]
+
+    @cached_property
+    def outputs(self) -> list[Format]:
+        return [Format.of(stated) for stated in self.stated]
+
+    @property
+    def output(self) -> Format:
+        require(len(self.outputs) == 1, f"expected 1 result, found {len(self.outputs)}")
+        return self.outputs[0]

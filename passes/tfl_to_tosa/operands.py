@@ -1,0 +1,120 @@
+"""TFLite's number formats on top of TOSA's element types."""
+
+from dataclasses import dataclass, field, fields, replace
+
+import numpy as np
+
+from tosajit.dialects import tosa
+from tosajit.dialects.errors import UnsupportedError, require
+from tosajit.dialects.signature import Quantization
+from tosajit.dialects.tfl import TensorType
+from tosajit.dialects.tosa import Tensor
+
+# uint8 is held as int8, with 128 taken from values and zero points. int4 and float16 are held widened.
+# A complex number is a pair along an extra last axis, and a resource is its variable's number.
+_ELEMENTS = {
+    "bool": "i1", "int4": "i8", "int8": "i8", "uint8": "i8", "int16": "i16", "int32": "i32", "int64": "i64",
+    "float16": "f32", "float32": "f32", "complex64": "f32", "resource": "i32",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Format:
+    """How a TFLite tensor's numbers are held in TOSA."""
+
+    dtype: str
+    """TFLite's type, such as `uint8`."""
+    quantization: Quantization | None = None
+    """With the zero points as they are held."""
+
+    @staticmethod
+    def of(stated: TensorType) -> "Format":
+        q = stated.quantization
+        if q is not None and stated.dtype == "uint8":
+            q = replace(q, zero_points=tuple(zero_point - 128 for zero_point in q.zero_points))
+        return Format(stated.dtype, q)
+
+    @property
+    def element(self) -> str:
+        require(self.dtype in _ELEMENTS, f"the type {self.dtype} is not supported")
+        return _ELEMENTS[self.dtype]
+
+    @property
+    def is_quantized(self) -> bool:
+        return self.quantization is not None
+
+    @property
+    def bounds(self) -> tuple[int, int]:
+        """The least and the greatest integer that is held."""
+        half = 1 << int(self.element[1:]) - 1
+        return -half, half - 1
+
+    @property
+    def scales(self) -> np.ndarray:
+        """One scale, or one for each channel."""
+        if self.quantization is None:
+            raise UnsupportedError(f"expected a quantized {self.dtype} tensor, found one without a scale")
+        return np.array(self.quantization.scales, np.float64)
+
+    @property
+    def scale(self) -> float:
+        require(self.scales.size == 1, f"expected one scale for the {self.dtype} tensor, found {self.scales.size}")
+        require(self.scales[0] > 0, f"expected a positive scale, found {self.scales[0]}")
+        return float(self.scales[0])
+
+    @property
+    def zero_point(self) -> int:
+        """What a real 0 is held as."""
+        if self.quantization is None:
+            return -128 if self.dtype == "uint8" else 0
+        require(len(set(self.quantization.zero_points)) == 1, "expected one zero point, found one for each channel")
+        return self.quantization.zero_point
+
+
+@dataclass(frozen=True, eq=False)
+class Operand(Tensor):
+    """A node's input: a TOSA tensor that knows its TFLite format."""
+
+    format: Format = field(kw_only=True)
+    variable: str | None = field(default=None, kw_only=True)
+    """For a variable tensor, the name of the state that it was read from."""
+
+    @staticmethod
+    def of(tensor: Tensor, format: Format, variable: str | None = None) -> "Operand":
+        parts = {part.name: getattr(tensor, part.name) for part in fields(Tensor)}
+        return Operand(**parts, format=format, variable=variable)
+
+    @property
+    def dtype(self) -> str:
+        return self.format.dtype
+
+    @property
+    def scale(self) -> float:
+        return self.format.scale
+
+    @property
+    def zero_point(self) -> int:
+        return self.format.zero_point
+
+    def integers(self, what: str) -> list[int]:
+        """The values of an operand that decides a shape, such as axes or paddings, in order."""
+        require(self.dtype in ("int32", "int64"), f"expected int32 or int64 for {what}, found {self.dtype}")
+        if self.data is None:
+            raise UnsupportedError(f"a size that depends on data: {what} is only known at run time")
+        return list(self.data.ravel().tolist())
+
+
+def hold(values: np.ndarray, format: Format, layer: str | None = None) -> Tensor:
+    """A constant from values as TFLite stores them."""
+    if format.dtype == "uint8":
+        values = (values.astype(np.uint8, copy=False) ^ np.uint8(128)).view(np.int8)
+    return tosa.constant(values, format.element, layer)
+
+
+def from_unsigned(x: Tensor) -> Tensor:
+    """The bits of a uint8 as it is held."""
+    return tosa.rescale(x, 1 << 30, 30, "i8", double_round=False, input_zero_point=128, input_unsigned=True)
+
+
+def to_unsigned(x: Tensor) -> Tensor:
+    return tosa.rescale(x, 1 << 30, 30, "i8", double_round=False, output_zero_point=128, output_unsigned=True)

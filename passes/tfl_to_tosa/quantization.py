@@ -1,0 +1,171 @@
+"""All the arithmetic that turns real scales into integers. docs/numerics.md gives the rules."""
+
+from enum import Enum
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tosajit.dialects import tosa
+from tosajit.dialects.errors import require
+from tosajit.dialects.tosa import Tensor
+from tosajit.dialects.tosa.arithmetic import apply_scale
+
+from .operands import Format, Operand
+
+
+class Rounding(Enum):
+    DOUBLE = "the product over 2^31 with ties up, then the rest of the shift with ties away from zero"
+    SINGLE = "once, with ties up"
+    REAL = "the product with the ratio in float64, once, with ties away from zero"
+
+
+def round_away(x: ArrayLike) -> np.ndarray:
+    """C's `round`."""
+    x = np.asarray(x)
+    whole = np.trunc(x)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(whole + np.sign(x) * (np.abs(x - whole) >= 0.5))
+
+
+def fixed_point(ratio: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """The 31-bit multiplier m and the shift s with ratio = m / 2^s. As in TFLite, a ratio below 2^-32 becomes 0."""
+    ratio = np.asarray(ratio, np.float64)
+    require(
+        ((ratio >= 0) & (ratio < 2**29 - 1)).all(), f"the scales have a ratio of {ratio.max():g}, outside 0 to 2^29"
+    )
+    fraction, exponent = np.frexp(ratio)
+    multiplier = round_away(fraction * 2**31).astype(np.int64)
+    carried = multiplier >> 31
+    multiplier, shift = multiplier >> carried, 31 - exponent - carried
+    return np.where(shift > 62, 0, multiplier), np.where(shift > 62, 31, shift)
+
+
+def centre(x: Operand) -> Tensor:
+    """The stored values less the zero point, as i32."""
+    if x.element == "i8" and x.zero_point:
+        return tosa.rescale(x, 1 << 30, 30, "i32", double_round=False, input_zero_point=x.zero_point)
+    wide = tosa.cast(x, "i32")
+    return wide - x.zero_point if x.zero_point else wide
+
+
+def saturate(x: Tensor, output: Format) -> Tensor:
+    """An i32 that already includes the zero point, in the output's type."""
+    return x if output.element == "i32" else tosa.cast(tosa.clamp(x, *output.bounds), output.element)
+
+
+def multiply(
+    x: Tensor,
+    multiplier: ArrayLike,
+    shift: ArrayLike,
+    rounding: Rounding,
+    output: Format | None = None,
+    zero_point: int = 0,
+) -> Tensor:
+    """(x - zero_point) * multiplier / 2^shift: as an i32, or with the output's zero point and in its type."""
+    if zero_point and x.element != "i8":
+        x, zero_point = tosa.cast(x, "i32") - zero_point, 0
+    if output is not None and output.zero_point and output.element != "i8":
+        return saturate(multiply(x, multiplier, shift, rounding, None, zero_point) + output.zero_point, output)
+    return tosa.rescale(
+        x,
+        multiplier,
+        shift,
+        output.element if output else "i32",
+        double_round=rounding is Rounding.DOUBLE,
+        input_zero_point=zero_point,
+        output_zero_point=output.zero_point if output else 0,
+    )
+
+
+def rescale(
+    x: Tensor, ratio: ArrayLike, rounding: Rounding, output: Format | None = None, zero_point: int = 0
+) -> Tensor:
+    """`multiply` by a real ratio, or by one for each index along the last axis."""
+    multiplier, shift = fixed_point(ratio)
+    if rounding is Rounding.REAL:
+        assert output is not None and not zero_point
+        return _rescale_real(x, np.ravel(ratio), output)
+    if x.element == "i48":  # TFLite shortens the multiplier of a 64-bit sum to 15 bits, and rounds once
+        require((shift >= 18).all(), "the scales have a ratio too large for a 64-bit sum")
+        return multiply(x, np.minimum((multiplier + (1 << 15)) >> 16, 32767), shift - 16, Rounding.SINGLE, output)
+    return multiply(x, multiplier, shift, rounding, output, zero_point)
+
+
+def requantize(x: Operand, output: Format) -> Tensor:
+    """The same real values in another integer format."""
+    return rescale(x, x.scale / output.scale, Rounding.DOUBLE, output, x.zero_point)
+
+
+def _rescale_real(x: Tensor, ratios: np.ndarray, output: Format) -> Tensor:
+    if x.element == "i32" and output.element == "i8" and (proved := _prove_multipliers(ratios, output)):
+        return multiply(x, *proved, Rounding.SINGLE, output)
+    real = tosa.cast(x, "f64") * (ratios if ratios.size > 1 else ratios[0])
+    whole = tosa.floor(magnitude := tosa.abs_(real))
+    rounded = tosa.select(magnitude - whole >= 0.5, whole + 1, whole)
+    stored = tosa.select(real < 0, -rounded, rounded) + output.zero_point
+    return tosa.cast(stored, output.element)
+
+
+def _prove_multipliers(ratios: np.ndarray, output: Format) -> tuple[np.ndarray, np.ndarray] | None:
+    """Multipliers whose single rounding equals the float64 rule on every i32 sum, if each ratio has one.
+
+    Both rules are monotonic, so they agree everywhere if they agree on both sides of each of the 255 steps.
+    """
+    low, high = (bound - output.zero_point for bound in output.bounds)
+    nearest, shift = fixed_point(ratios)
+    with np.errstate(divide="ignore"):
+        steps = np.clip((np.arange(low, high)[:, None] + 0.5) / ratios, 2 - 2**31, 2**31 - 3).astype(np.int64)
+    sums = np.concatenate([steps - 1, steps, steps + 1])
+    wanted = np.clip(round_away(sums * ratios), low, high)
+    multiplier = np.full_like(nearest, -1)
+    for candidate in (np.clip(nearest + change, 0, 2**31 - 1) for change in (0, 1, -1)):
+        exact = (np.clip(apply_scale(sums, candidate, shift, False), low, high) == wanted).all(axis=0)
+        multiplier = np.where((multiplier < 0) & exact, candidate, multiplier)
+        if (multiplier >= 0).all():
+            return multiplier, shift
+    return None
+
+
+def quantize_constant(real: ArrayLike, format: Format) -> np.ndarray:
+    """TFLite's quantization of real numbers: a float32 division, ties away from zero, the zero point, saturation."""
+    with np.errstate(all="ignore"):
+        steps = round_away(np.asarray(real, np.float32) / np.float32(format.scale))
+    return np.asarray(np.clip(np.nan_to_num(steps.astype(np.float64)) + format.zero_point, *format.bounds), np.int64)
+
+
+def quantize(x: Tensor, output: Format) -> Tensor:
+    """`quantize_constant` at run time. TOSA has no division, so an estimate that is right or one too low is
+    corrected by comparing x with the least float32 that belongs to the next code."""
+    low, high = output.bounds
+    if x.data is not None:
+        return tosa.constant(quantize_constant(x.data, output), output.element)
+    require(1e-38 < output.scale < 1e33, f"a scale of {output.scale:g} is outside the range of float32 arithmetic")
+    steps = tosa.floor(x * (1 / output.scale)) + (output.zero_point - low)
+    estimate = tosa.cast(tosa.clamp(steps, 0, high - low - 1), "i32")
+    code = estimate + tosa.cast(x >= look_up(_thresholds(output), estimate), "i32") + low
+    return tosa.cast(code, output.element)
+
+
+def _thresholds(output: Format) -> np.ndarray:
+    """For each code but the lowest, the least float32 that quantizes to it or higher."""
+    codes = np.arange(output.bounds[0] + 1, output.bounds[1] + 1)
+    x = ((codes - output.zero_point - 0.5) * output.scale).astype(np.float32)
+    for _ in range(3):
+        x = np.nextafter(x, np.float32(-np.inf))
+    for _ in range(6):
+        x = np.where(quantize_constant(x, output) < codes, np.nextafter(x, np.float32(np.inf)), x)
+    return x
+
+
+def dequantize(x: Operand) -> Tensor:
+    q = x.format.quantization
+    if q is None or not q.per_channel:
+        return tosa.cast(centre(x), "f32") * x.format.scales[0]
+    shape = [-1 if axis == q.axis else 1 for axis in range(x.rank)]
+    return (tosa.cast(x, "f32") - np.reshape(q.zero_points, shape)) * np.reshape(q.scales, shape)
+
+
+def look_up(entries: np.ndarray, index: Tensor) -> Tensor:
+    """`entries[index]`, for an i32 index that is known to be in range."""
+    found = tosa.gather(tosa.constant(entries.reshape(1, -1, 1)), tosa.reshape(index, (1, -1)))
+    return tosa.reshape(found, index.shape)

@@ -1,0 +1,1 @@
+"""Reading `.tflite` files: `reader` checks the flatbuffer, `importer` turns it into the `tfl` dialect."""

@@ -1,0 +1,120 @@
+"""Checked TFLite records to a module of the `tfl` dialect."""
+
+import math
+import operator
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from mlir import ir
+
+from tosajit.dialects import boundary, tfl
+from tosajit.dialects.errors import InputError, ModelError
+from tosajit.dialects.limits import limits
+from tosajit.dialects.modules import body, create, create_function, new_context, set_stage
+
+from .records import Subgraph, Tensor
+
+InputShapes = Mapping[str | int, Sequence[int]]
+"""Shapes by an input's name, its name in a signature, or its position."""
+
+
+def import_model(
+    graphs: Sequence[Subgraph], input_shapes: InputShapes | None = None, signature: str | None = None
+) -> ir.Module:
+    """`input_shapes` resizes the inputs of subgraph 0, or of the subgraph that `signature` names."""
+    resized = next((i for i, g in enumerate(graphs) if any(s.key == signature for s in g.signatures)), 0)
+    with new_context(), ir.Location.unknown():
+        module = ir.Module.create()
+        set_stage(module, "tfl")
+        with ir.InsertionPoint(module.body):
+            for index, graph in enumerate(graphs):
+                shapes = _resolve(graph, input_shapes or {}) if index == resized else {}
+                _Importer(graph, index, shapes).function()
+        return module
+
+
+def _resolve(graph: Subgraph, input_shapes: InputShapes) -> dict[int, tuple[int, ...]]:
+    """The shapes that differ from the stored ones, by tensor index."""
+    positions: dict[str | int, int] = {name: i for s in graph.signatures for name, i in s.inputs}
+    for i, tensor in enumerate(graph.inputs):
+        positions |= {graph.tensors[tensor].name: i, i: i}
+    shapes = {}
+    for key, given in input_shapes.items():
+        if key not in positions:
+            names = ", ".join(repr(graph.tensors[tensor].name) for tensor in graph.inputs)
+            raise InputError(f"input_shapes: expected a position or one of the names {names}, found {key!r}")
+        try:
+            shape = tuple(map(operator.index, given))
+        except TypeError:
+            raise InputError(f"input_shapes[{key!r}]: expected a list of integers, found {given!r}") from None
+        if min(shape, default=0) < 0:
+            raise InputError(f"input_shapes[{key!r}]: expected sizes of 0 or more, found {list(shape)}")
+        limits.check("rank", len(shape), f"the rank of input {key!r}")
+        limits.check("tensor_bytes", math.prod(max(size, 1) for size in shape), f"the size of input {key!r}")
+        if shape != graph.tensors[index := graph.inputs[positions[key]]].shape:
+            shapes[index] = shape
+    return shapes
+
+
+class _Importer:
+    def __init__(self, graph: Subgraph, index: int, shapes: dict[int, tuple[int, ...]]) -> None:
+        self.graph, self.index, self.shapes = graph, index, shapes
+        self.values: dict[int, ir.Value] = {}
+
+    def type(self, index: int) -> ir.Type:
+        """With resized inputs the stated sizes of computed tensors are stale, so they become unknown."""
+        tensor = self.graph.tensors[index]
+        shape = self.shapes.get(index, tensor.shape)
+        if self.shapes and not (index in self.graph.inputs or _is_source(tensor)):
+            shape = (-1,) * len(shape)
+        return tfl.TensorType(shape, tensor.dtype, tensor.quantization if "int" in tensor.dtype else None).to_mlir()
+
+    def function(self) -> None:
+        graph = self.graph
+        function = create_function(
+            tfl.function_name(self.index),
+            [self.type(i) for i in graph.inputs],
+            [self.type(i) for i in graph.outputs],
+            sym_visibility="private" if self.index and not graph.signatures else None,
+        )
+        boundary.set_names(function, *([graph.tensors[i].name for i in side] for side in (graph.inputs, graph.outputs)))
+        boundary.set_signatures(function, graph.signatures)
+        self.values |= zip(graph.inputs, body(function).arguments, strict=True)
+        with ir.InsertionPoint(body(function)):
+            for position, node in enumerate(graph.nodes):
+                where = f"node {position} ({node.operator})" + (f" of subgraph {self.index}" if self.index else "")
+                operands = [self.value(i, where) for i in node.inputs]
+                for i in node.outputs:
+                    if i in node.inputs or graph.tensors[i].data is not None:
+                        raise ModelError(f"{where} writes tensor {i}, which is a constant or one of its own inputs")
+                attributes = {"intermediates": [self.type(i) for i in node.intermediates] or None, **node.options}
+                results = [self.type(i) for i in node.outputs]
+                op = create(f"tfl.{node.operator.lower()}", operands, results, node=position, **attributes)
+                self.values |= zip(node.outputs, op.results, strict=True)
+            create("func.return", [self.value(i, f"the end of subgraph {self.index}") for i in graph.outputs])
+
+    def value(self, index: int, reader: str) -> ir.Value:
+        """The value of a tensor. Constants and variables appear just before their first use."""
+        if index not in self.values:
+            if index == -1:
+                op = create("tfl.none", results=[ir.NoneType.get()])
+            elif not _is_source(tensor := self.graph.tensors[index]):
+                raise ModelError(f"{reader} reads tensor {index} ({tensor.name!r}), which no earlier node writes")
+            elif tensor.is_variable:
+                op = create("tfl.variable", (), [self.type(index)], tensor=index)
+            else:
+                op = create("tfl.const", (), [self.type(index)], value=_storable(tensor))
+            self.values[index] = op.result
+        return self.values[index]
+
+
+def _is_source(tensor: Tensor) -> bool:
+    return tensor.data is not None or tensor.is_variable or 0 in tensor.shape
+
+
+def _storable(tensor: Tensor) -> np.ndarray:
+    if tensor.data is None:
+        return np.empty(tensor.shape, np.int8)
+    if tensor.data.dtype.kind == "c":
+        return np.stack([tensor.data.real, tensor.data.imag], axis=-1)
+    return tensor.data

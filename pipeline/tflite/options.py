@@ -1,0 +1,70 @@
+"""A node's options as a dictionary, read by reflection on the schema's generated classes."""
+
+import inspect
+import re
+from functools import cache
+from typing import Any
+
+import numpy as np
+import tflite
+
+from tosajit.dialects.errors import ModelError
+
+
+@cache
+def enumerators(enumeration: type) -> dict[int, str]:
+    """The names in one of the schema's enumerations, by value."""
+    return {value: name for name, value in vars(enumeration).items() if isinstance(value, int)}
+
+
+# The generated classes do not say which fields are enumerations.
+_ENUMERATIONS = {
+    "padding": tflite.Padding,
+    "fused_activation_function": tflite.ActivationFunctionType,
+    "weights_format": tflite.FullyConnectedOptionsWeightsFormat,
+    "kernel_type": tflite.LSTMKernelType,
+    "mode": tflite.MirrorPadMode,
+    **dict.fromkeys(
+        ("output_type", "out_type", "idx_out_type", "in_data_type", "out_data_type", "quantized_bias_type"),
+        tflite.TensorType,
+    ),
+}
+
+
+@cache
+def _accessors(table: type) -> dict[str, str]:
+    """The method that reads each field, by the field's name in the schema."""
+    methods = {name: member for name, member in vars(table).items() if inspect.isfunction(member)}
+    return {
+        re.sub(r"(?<!^)(?=[A-Z])", "_", name.removesuffix("AsNumpy")).lower(): name
+        for name, method in methods.items()
+        if method.__code__.co_argcount == 1
+        and not name.endswith("IsNone")
+        and not (name.endswith("Length") and f"{name.removesuffix('Length')}IsNone" in methods)
+    }
+
+
+def read_options(node: tflite.Operator) -> dict[str, Any]:
+    for union, kind, stored in (
+        (tflite.BuiltinOptions, node.BuiltinOptionsType(), node.BuiltinOptions()),
+        (tflite.BuiltinOptions2, node.BuiltinOptions2Type(), node.BuiltinOptions2()),
+    ):
+        table = getattr(tflite, enumerators(union).get(kind, "NONE"), None)
+        if table is not None and stored is not None:
+            options = table()
+            options.Init(stored.Bytes, stored.Pos)
+            return {field: _read(field, options, method) for field, method in _accessors(table).items()}
+    return {}
+
+
+def _read(field: str, options: Any, method: str) -> Any:
+    value = getattr(options, method)()
+    if method.endswith("AsNumpy"):
+        return np.array(value) if isinstance(value, np.ndarray) else None
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if field in _ENUMERATIONS:
+        if value not in (names := enumerators(_ENUMERATIONS[field])):
+            raise ModelError(f"expected the option {field} to be one of {', '.join(names.values())}, found {value}")
+        return names[value]
+    return value

@@ -1,0 +1,208 @@
+"""A `.tflite` flatbuffer to checked records. Nothing here needs MLIR, and nothing unchecked gets past it."""
+
+import math
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+import tflite
+
+from tosajit.dialects.errors import Error, ModelError
+from tosajit.dialects.limits import limits
+from tosajit.dialects.signature import Quantization, Signature
+
+from .options import enumerators, read_options
+from .records import Node, Subgraph, Tensor
+from .sparsity import densify
+
+T = TypeVar("T")
+
+_NUMBERS = {
+    *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+    *("float16", "float32", "float64", "complex64", "complex128"),
+}
+
+
+def is_tflite(content: bytes) -> bool:
+    return content[4:8] == b"TFL3"
+
+
+def read(content: bytes) -> list[Subgraph]:
+    """The subgraphs of a model. Constants are views of `content` where they can be."""
+    if not is_tflite(content):
+        raise ModelError(f"expected a TFLite model, with 'TFL3' at byte 4, found {bytes(content[:8])!r}")
+    with _reading("the model"):
+        return _Reader(content).subgraphs()
+
+
+@contextmanager
+def _reading(place: str) -> Iterator[None]:
+    """Say where an error is. The flatbuffers runtime reports a bad offset in several ways; they all mean one thing."""
+    try:
+        yield
+    except Error as error:
+        if place == "the model":
+            raise
+        raise type(error)(f"{place}: {error}") from None
+    except (struct.error, IndexError, TypeError, ValueError, OverflowError):
+        raise ModelError(f"the file is truncated or damaged: {place} points outside it") from None
+
+
+def _ints(vector: np.ndarray | int) -> tuple[int, ...]:
+    """The generated accessors give 0 for a vector that is absent."""
+    return tuple(vector.tolist()) if isinstance(vector, np.ndarray) else ()
+
+
+def _text(stored: bytes | None) -> str:
+    return (stored or b"").decode(errors="replace")
+
+
+def _check_index(index: int, count: int, what: str) -> int:
+    if not 0 <= index < count:
+        raise ModelError(f"expected a {what} index from 0 to {count - 1}, found {index}")
+    return index
+
+
+class _Reader:
+    def __init__(self, content: bytes) -> None:
+        self.content = content
+        self.model = tflite.Model.GetRootAs(content, 0)
+        self.nodes = 0
+
+    def each(self, what: str, count: int, get: Callable[[int], Any], read: Callable[[Any], T]) -> list[T]:
+        if 4 * count > len(self.content):
+            raise ModelError(f"the file is truncated or damaged: it claims {count:,} {what}s")
+        items = []
+        for i in range(count):
+            with _reading(f"{what} {i}"):
+                items.append(read(get(i)))
+        return items
+
+    def subgraphs(self) -> list[Subgraph]:
+        model = self.model
+        if model.Version() != 3:
+            raise ModelError(f"expected TFLite schema version 3, found {model.Version()}")
+        graphs = self.each("subgraph", model.SubgraphsLength(), model.Subgraphs, self.subgraph)
+        if not graphs:
+            raise ModelError("expected a model with a subgraph, found none")
+        self.each("signature", model.SignatureDefsLength(), model.SignatureDefs, lambda s: self.signature(s, graphs))
+        return graphs
+
+    def signature(self, stored: tflite.SignatureDef, graphs: list[Subgraph]) -> None:
+        graph = graphs[_check_index(stored.SubgraphIndex(), len(graphs), "subgraph")]
+
+        def positions(what: str, count: int, get: Any, tensors: tuple[int, ...]) -> tuple[tuple[str, int], ...]:
+            pairs = self.each(what, count, get, lambda entry: (_text(entry.Name()), entry.TensorIndex()))
+            return tuple((name, tensors.index(tensor)) for name, tensor in pairs if tensor in tensors)
+
+        inputs = positions("input", stored.InputsLength(), stored.Inputs, graph.inputs)
+        outputs = positions("output", stored.OutputsLength(), stored.Outputs, graph.outputs)
+        graph.signatures.append(Signature(_text(stored.SignatureKey()), inputs, outputs))
+
+    def subgraph(self, stored: tflite.SubGraph) -> Subgraph:
+        tensors = self.each("tensor", stored.TensorsLength(), stored.Tensors, self.tensor)
+        nodes = self.each("node", stored.OperatorsLength(), stored.Operators, lambda n: self.node(n, len(tensors)))
+        inputs, outputs = _ints(stored.InputsAsNumpy()), _ints(stored.OutputsAsNumpy())
+        for index in inputs + outputs:
+            _check_index(index, len(tensors), "tensor")
+        return Subgraph(tensors, nodes, inputs, outputs, [])
+
+    def node(self, stored: tflite.Operator, tensors: int) -> Node:
+        self.nodes += 1
+        limits.check("nodes", self.nodes, "the number of nodes")
+        code = self.model.OperatorCodes(_check_index(stored.OpcodeIndex(), self.model.OperatorCodesLength(), "opcode"))
+        # The package's accessor for the new field falls back on the old one in its own way, so read it directly.
+        field = code._tab.Offset(10)
+        number = max(struct.unpack_from("<i", self.content, code._tab.Pos + field)[0] if field else 0,
+                     code.DeprecatedBuiltinCode())  # fmt: skip
+        operator = enumerators(tflite.BuiltinOperator).get(number, "UNKNOWN")
+        options: dict[str, Any]
+        if operator == "UNKNOWN":
+            options = {"code": number}
+        elif operator == "CUSTOM":
+            raw = self.span(
+                stored.LargeCustomOptionsOffset(), stored.LargeCustomOptionsSize(), stored.CustomOptionsAsNumpy()
+            )
+            options = {"code": _text(code.CustomCode()), "custom_options": raw}
+        else:
+            options = read_options(stored)
+        inputs, outputs = _ints(stored.InputsAsNumpy()), _ints(stored.OutputsAsNumpy())
+        intermediates = _ints(stored.IntermediatesAsNumpy())
+        for index in (*(i for i in inputs if i != -1), *outputs, *intermediates):
+            _check_index(index, tensors, "tensor")
+        return Node(operator, inputs, outputs, intermediates, options)
+
+    def span(self, offset: int, size: int, inline: np.ndarray | int) -> np.ndarray | None:
+        """Bytes that are stored inline or, with an offset above 1, counted from the start of the file."""
+        if offset > 1:
+            inline = np.frombuffer(self.content, np.uint8, size, offset)
+        return inline if isinstance(inline, np.ndarray) and inline.size else None
+
+    def tensor(self, stored: tflite.Tensor) -> Tensor:
+        limits.check("rank", max(stored.ShapeLength(), stored.ShapeSignatureLength()), "its rank")
+        shape = _ints(stored.ShapeAsNumpy())
+        dtype = enumerators(tflite.TensorType).get(stored.Type(), f"type{stored.Type() & 255}").lower()
+        if min(shape, default=0) < 0:
+            raise ModelError(f"expected sizes of 0 or more, found {list(shape)}")
+        width = np.dtype(dtype).itemsize if dtype in _NUMBERS else 1
+        limits.check("tensor_bytes", math.prod(max(size, 1) for size in shape) * width, "its size in bytes")
+        data = None
+        if stored.Buffer():  # buffer 0 is always empty
+            buffer = self.model.Buffers(_check_index(stored.Buffer(), self.model.BuffersLength(), "buffer"))
+            data = self.span(buffer.Offset(), buffer.Size(), buffer.DataAsNumpy())
+        return Tensor(
+            name=_text(stored.Name()),
+            shape=shape,
+            shape_signature=_ints(stored.ShapeSignatureAsNumpy()) or shape,
+            dtype=dtype,
+            quantization=_quantization(stored.Quantization(), shape, dtype),
+            data=None if data is None else _values(data, shape, dtype, stored.Sparsity()),
+            is_variable=bool(stored.IsVariable()),
+        )
+
+
+def _values(
+    raw: np.ndarray, shape: tuple[int, ...], dtype: str, sparsity: tflite.SparsityParameters | None
+) -> np.ndarray:
+    count = math.prod(shape)
+    if dtype == "int4":  # two to a byte, the low half first
+        values = np.stack([raw.view(np.int8) << 4 >> 4, raw.view(np.int8) >> 4], axis=1).ravel()
+    elif dtype in _NUMBERS:
+        values = raw[: raw.size - raw.size % np.dtype(dtype).itemsize].view(dtype)
+    else:
+        return raw
+    if sparsity is not None:
+        values = densify(values, shape, sparsity)
+    if values.size < count:
+        raise ModelError(f"expected a buffer with the {count} values of {dtype}{list(shape)}, found {values.size}")
+    values = values[:count].reshape(shape)
+    return values.view(np.uint8) != 0 if dtype == "bool" else values
+
+
+def _quantization(
+    stored: tflite.QuantizationParameters | None, shape: tuple[int, ...], dtype: str
+) -> Quantization | None:
+    if stored is None or not stored.ScaleLength():
+        return None
+    if stored.DetailsType():
+        raise ModelError("expected per-tensor or per-channel quantization, found a blockwise or custom kind")
+    scales, zero_points = tuple(stored.ScaleAsNumpy().tolist()), _ints(stored.ZeroPointAsNumpy())
+    if len(zero_points) <= 1:
+        zero_points = (zero_points or (0,)) * len(scales)
+    if len(zero_points) != len(scales):
+        raise ModelError(f"expected {len(scales)} zero points, one for each scale, found {len(zero_points)}")
+    if "int" not in dtype:
+        return Quantization(scales, zero_points)  # a float tensor's scale means nothing, but LiteRT reports it
+    if bad := [scale for scale in scales if not 0 <= scale < math.inf]:
+        raise ModelError(f"expected a finite scale of 0 or more, found {bad[0]}")
+    bounds = np.iinfo(dtype if dtype in ("int8", "uint8", "int16") else "int32")
+    if wide := [zero_point for zero_point in zero_points if not bounds.min <= zero_point <= bounds.max]:
+        raise ModelError(f"expected a zero point that fits {dtype}, found {wide[0]}")
+    if len(scales) == 1:
+        return Quantization(scales, zero_points)
+    axis = 0 if len(shape) == 1 else stored.QuantizedDimension()  # some biases state their filter's axis
+    if not 0 <= axis < len(shape) or shape[axis] != len(scales):
+        raise ModelError(f"expected one scale for each index along axis {axis} of {list(shape)}, found {len(scales)}")
+    return Quantization(scales, zero_points, axis)

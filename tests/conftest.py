@@ -1,0 +1,15 @@
+import os
+import tempfile
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("reference")
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=15, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+_cache = tempfile.TemporaryDirectory(prefix="tosajit-tests-")
+os.environ["TOSAJIT_CACHE_DIR"] = _cache.name
