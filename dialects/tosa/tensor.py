@@ -161,6 +161,11 @@ def constant(values: ArrayLike, element: str | None = None, layer: str | None = 
         return Tensor(array.shape, element, data=array.astype(NUMPY_TYPES[element], copy=False), layer=layer)
 
 
+def arange(count: int) -> Tensor:
+    limits.check("tensor_bytes", 4 * count, "the size of a list of indices")
+    return constant(np.arange(count, dtype=np.int32))
+
+
 def wrap(value: ir.Value) -> Tensor:
     return Tensor(tuple(value.type.shape), str(value.type.element_type), value)
 

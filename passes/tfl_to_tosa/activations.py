@@ -5,12 +5,16 @@ import math
 import numpy as np
 
 from tosajit.dialects import tosa
+from tosajit.dialects.errors import require
 from tosajit.dialects.tosa import Tensor
 
+from . import tables
+from .fixed_point import divide_by_power_of_two
 from .node import Node
 from .operands import Format, Operand
-from .quantization import quantize_constant, requantize
-from .registry import FLOAT, NUMBERS, QUANTIZED, lowers
+from .quantization import Rounding, centre, fixed_point, quantize_constant, requantize, rescale, saturate
+from .registry import BYTES, FLOAT, NUMBERS, QUANTIZED, lowers
+from .tables import libm, tabulate
 
 RANGES = {"RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1), "RELU_0_TO_1": (0, 1)}
 
@@ -29,6 +33,117 @@ def fused_relu(node: Node, x: Operand) -> Tensor:
     return clamp(x, x.format, *RANGES[node.operator])
 
 
+@lowers("FUSED:TANH", "FUSED:SIGN_BIT", types=NUMBERS)
+def fused_without_effect(node: Node, x: Operand) -> Tensor:
+    """LiteRT's kernels turn a fused activation into a range to clamp to. These have none, so they do nothing."""
+    return x
+
+
 @lowers(*RANGES, types=(*FLOAT, *QUANTIZED))
 def relu(node: Node, x: Operand) -> Tensor:
+    node.require_one_type(x)
     return clamp(x if x.is_float else requantize(x, node.output), node.output, *RANGES[node.operator])
+
+
+@lowers("LEAKY_RELU", types=(*FLOAT, *QUANTIZED))
+def leaky_relu(node: Node, x: Operand) -> Tensor:
+    node.require_one_type(x)
+    alpha = node.option("alpha", 0.0)
+    if x.is_float:
+        return tosa.select(x > 0, x, x * alpha)
+
+    def quantized(x: Operand) -> Tensor:
+        value = centre(x)
+        positive = rescale(value, x.scale / node.output.scale, Rounding.DOUBLE)
+        negative = rescale(value, x.scale * abs(alpha) / node.output.scale, Rounding.DOUBLE)
+        steps = tosa.select(value >= 0, positive, -negative if alpha < 0 else negative)
+        return saturate(steps + node.output.zero_point, node.output)
+
+    return tables.precompute(quantized, x)
+
+
+@lowers("PRELU", types=(*FLOAT, *QUANTIZED))
+def prelu(node: Node, x: Operand, alpha: Operand) -> Tensor:
+    node.require_one_type(x)
+    expected = "int8" if x.dtype == "int16" else x.dtype
+    require(alpha.dtype == expected, f"expected an alpha of type {expected}, found {alpha.dtype}")
+    if x.is_float:
+        return tosa.select(x >= 0, x, x * alpha)
+    value, output = centre(x), node.output
+    negative = rescale(value * centre(alpha), x.scale * alpha.scale / output.scale, Rounding.DOUBLE, output)
+    return tosa.select(value >= 0, requantize(x, output), negative)
+
+
+@lowers("LOGISTIC", types=(*FLOAT, *QUANTIZED))
+def logistic(node: Node, x: Operand) -> Tensor:
+    if x.dtype == "int16":
+        _require_q15(x, node.output)
+        return tables.logistic_int16(x, x.scale)
+    return tosa.sigmoid(x) if x.is_float else tabulate(tables.logistic, x, node.output)
+
+
+@lowers("TANH", types=(*FLOAT, *QUANTIZED))
+def tanh(node: Node, x: Operand) -> Tensor:
+    if x.dtype == "int16":
+        _require_q15(x, node.output)
+        return tables.tanh_int16(x, x.scale)
+    return tosa.tanh(x) if x.is_float else tabulate(libm("tanhf"), x, node.output)
+
+
+def _require_q15(x: Operand, output: Format) -> None:
+    zero_points = [x.zero_point, output.zero_point]
+    require(not any(zero_points), f"expected zero points of 0 for int16, found {zero_points}")
+    require(tables.power_of_two(output.scale) == -15, f"expected an output scale of 1/32768, found {output.scale:g}")
+
+
+@lowers("ELU", types=(*FLOAT, "int8"))
+def elu(node: Node, x: Operand) -> Tensor:
+    if not x.is_float:
+        return tabulate(lambda v: np.where(v < 0, libm("expm1f")(v), v), x, node.output)
+    # Near 0, e^x - 1 cancels and its series does not.
+    series = x + x * x * (1 / 2 + x * (1 / 6 + x * (1 / 24)))
+    return tosa.select(x < -1 / 16, tosa.exp(x) - 1, tosa.select(x < 0, series, x))
+
+
+@lowers("GELU", types=(*FLOAT, *QUANTIZED))
+def gelu(node: Node, x: Operand) -> Tensor:
+    root_half, root_two_over_pi = math.sqrt(1 / 2), math.sqrt(2 / math.pi)
+    if node.option("approximate", False):
+        if x.is_float:  # (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative u
+            return x * tosa.sigmoid(x * (2 * root_two_over_pi + x * x * (2 * root_two_over_pi * 0.044715)))
+        return tabulate(
+            lambda v: 0.5 * v * (1 + libm("tanhf")(root_two_over_pi * (v + 0.044715 * v * v * v))), x, node.output
+        )
+    if x.is_float:
+        return 0.5 * x * (1 + tosa.erf(x * root_half))
+    return tabulate(lambda v: 0.5 * v * libm("erfcf")(v * -root_half), x, node.output)
+
+
+@lowers("HARD_SWISH", types=(*FLOAT, *BYTES))
+def hard_swish(node: Node, x: Operand) -> Tensor:
+    node.require_one_type(x)
+    if x.is_float:
+        return x * tosa.clamp(x + 3, 0, 6) / 6
+    return tables.precompute(lambda x: _hard_swish_in_16_bits(x, node.output), x)
+
+
+def _hard_swish_in_16_bits(x: Operand, output: Format) -> Tensor:
+    """x on the output's scale, times a gate from 0 to 1 in Q0.15. That product truncates and the others round."""
+    value, scale = centre(x) << 7, x.scale / 128
+    multiplier, exponent = _short_multiplier(scale / (3 / 32768))
+    if exponent > 0:
+        third = tosa.clamp(value << min(exponent - 1, 16), -32768, 32767)
+        third = tosa.clamp(tosa.mul(third, multiplier, 15) << 1, -32768, 32767)
+    else:
+        third = divide_by_power_of_two(tosa.mul(value, multiplier, 15), -exponent)
+    gate = (third + 32768) >> 1
+    multiplier, exponent = _short_multiplier(scale / output.scale)
+    require(exponent <= 0, f"expected an output scale above 1/128 of the input's, found {output.scale:g}")
+    product = gate * tosa.mul(value, multiplier, 15) / 32768
+    return saturate(divide_by_power_of_two(product, -exponent) + output.zero_point, output)
+
+
+def _short_multiplier(ratio: float) -> tuple[int, int]:
+    """The multiplier m in Q0.15 and the exponent e with ratio = m * 2^e, for a ratio that TFLite holds in float32."""
+    multiplier, shift = map(int, fixed_point(np.float32(min(ratio, 2**28))))
+    return min((multiplier + (1 << 15)) >> 16, 32767), 31 - shift

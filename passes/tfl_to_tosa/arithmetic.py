@@ -1,35 +1,97 @@
-"""Arithmetic on two tensors, with broadcasting."""
+"""Sums, products and extremes of tensors, with broadcasting."""
 
+import functools
 import operator
 
+import numpy as np
+
+from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
 from tosajit.dialects.tosa import Tensor
 
+from .fixed_point import divide_by_power_of_two
 from .node import Node
-from .operands import Operand
-from .quantization import Rounding, centre, rescale
-from .registry import NUMBERS, QUANTIZED, lowers
+from .operands import Operand, narrowed, store, stored
+from .quantization import Rounding, centre, rescale, saturate
+from .registry import BYTES, FLOAT, NUMBERS, lowers
+from .tables import power_of_two
+
+LARGEST = float(np.finfo(np.float32).max)
 
 
-def require_one_type(node: Node, *operands: Operand) -> None:
-    dtypes = list(dict.fromkeys([*(x.dtype for x in operands), node.output.dtype]))
-    require(len(dtypes) == 1, f"expected operands and a result of one type, found {' and '.join(dtypes)}")
+def has_scale(x: Operand) -> bool:
+    """Whether arithmetic is on the real values. An int16 without a scale is a plain integer."""
+    return x.dtype in BYTES or (x.dtype == "int16" and x.format.is_quantized)
+
+
+def _plain(node: Node, y: Tensor, *operands: Operand) -> Tensor:
+    """LiteRT clamps a float result to the finite range. That matters for masks of infinities, and is skipped else."""
+    if y.is_float and any(x.data is not None and np.isinf(x.data).any() for x in operands):
+        return tosa.clamp(y, -LARGEST, LARGEST)
+    return store(y, node.output)
+
+
+def _on_common_scale(a: Operand, b: Operand, headroom: int) -> tuple[Tensor, Tensor, float]:
+    """Both operands shifted left for headroom and brought to twice the larger of their scales, and the step of that."""
+    common = 2 * max(a.scale, b.scale)
+    first, second = (rescale(centre(x) << headroom, x.scale / common, Rounding.DOUBLE) for x in (a, b))
+    return first, second, common / 2**headroom
 
 
 @lowers("ADD", "SUB", types=NUMBERS)
 def add(node: Node, a: Operand, b: Operand) -> Tensor:
-    """Quantized operands are shifted left for headroom, and brought to twice the larger of their scales."""
-    require_one_type(node, a, b)
+    node.require_one_type(a, b)
     combine = operator.add if node.operator == "ADD" else operator.sub
-    if a.dtype not in QUANTIZED:
-        return combine(a, b)
-    headroom, common = 15 if a.dtype == "int16" else 20, 2 * max(a.scale, b.scale)
-    terms = [rescale(centre(x) << headroom, x.scale / common, Rounding.DOUBLE) for x in (a, b)]
-    return rescale(combine(*terms), common / (2**headroom * node.output.scale), Rounding.DOUBLE, node.output)
+    if not has_scale(a):
+        return _plain(node, combine(stored(a), stored(b)), a, b)
+    if shifts := _shifts_to_output(node, a, b):
+        return saturate(combine(*map(divide_by_power_of_two, (centre(a), centre(b)), shifts)), node.output)
+    first, second, step = _on_common_scale(a, b, 15 if a.dtype == "int16" else 20)
+    return rescale(combine(first, second), step / node.output.scale, Rounding.DOUBLE, node.output)
+
+
+def _shifts_to_output(node: Node, a: Operand, b: Operand) -> list[int] | None:
+    """With `pot_scale_int16` and scales that are powers of two, each operand is only shifted right."""
+    if a.dtype != "int16" or not node.option("pot_scale_int16", False):
+        return None
+    exponents = [e for x in (node.output, a.format, b.format) if (e := power_of_two(x.scale)) is not None]
+    shifts = [min(exponents[0] - exponent, 31) for exponent in exponents[1:]]
+    return shifts if len(exponents) == 3 and min(shifts) == 0 else None
+
+
+@lowers("ADD_N", types=(*FLOAT, "int32"))
+def add_n(node: Node, *terms: Operand) -> Tensor:
+    node.require_one_type(*terms)
+    shapes = list(dict.fromkeys(x.shape for x in terms))
+    require(len(shapes) == 1, f"expected operands of one shape, found {' and '.join(str(list(s)) for s in shapes)}")
+    return functools.reduce(Tensor.__add__, terms[1:], terms[0])
 
 
 @lowers("MUL", types=NUMBERS)
 def mul(node: Node, a: Operand, b: Operand) -> Tensor:
-    if a.dtype not in QUANTIZED:
-        return a * b
+    if a.dtype == b.dtype == "int16" and node.output.dtype in BYTES:  # Q0.15 to Q0.7, whatever the scales say
+        product = divide_by_power_of_two(tosa.mul(stored(a), stored(b), 15), 8)
+        return saturate(product + node.output.zero_point, node.output)
+    node.require_one_type(a, b)
+    if not has_scale(a):
+        return _plain(node, a * b, a, b)
     return rescale(centre(a) * centre(b), a.scale * b.scale / node.output.scale, Rounding.DOUBLE, node.output)
+
+
+@lowers("SQUARED_DIFFERENCE", types=(*FLOAT, "int8", "int32"))
+def squared_difference(node: Node, a: Operand, b: Operand) -> Tensor:
+    node.require_one_type(a, b)
+    if not has_scale(a):
+        return (difference := a - b) * difference
+    first, second, step = _on_common_scale(a, b, 7)
+    difference = first - second
+    return rescale(difference * difference, step * step / node.output.scale, Rounding.DOUBLE, node.output)
+
+
+@lowers("MAXIMUM", "MINIMUM", types=NUMBERS)
+def extreme(node: Node, a: Operand, b: Operand) -> Tensor:
+    """Of the stored values: nothing is rescaled."""
+    node.require_one_type(a, b)
+    choose = tosa.maximum if node.operator == "MAXIMUM" else tosa.minimum
+    operands = [tosa.cast(x, "i32") if x.element in ("i8", "i16") else x for x in narrowed(a, b)]
+    return tosa.cast(choose(*operands), a.element)

@@ -1,12 +1,13 @@
 """Operators that change a tensor's number format."""
 
+from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
 from tosajit.dialects.tosa import Tensor
 
 from . import quantization
 from .node import Node
-from .operands import Operand
-from .registry import FLOAT, QUANTIZED, lowers
+from .operands import Operand, store, stored
+from .registry import ANY, FLOAT, QUANTIZED, lowers
 
 
 @lowers("QUANTIZE", types=(*FLOAT, *QUANTIZED, "int32"))
@@ -25,3 +26,16 @@ def dequantize(node: Node, x: Operand) -> Tensor:
 def densify(node: Node, x: Operand) -> Tensor:
     """The reader has expanded the constant already."""
     return x
+
+
+@lowers("CAST", types=(*ANY, "float16", "int4"))
+def cast(node: Node, x: Operand) -> Tensor:
+    """Quantization is ignored. An integer wraps; a float truncates and saturates, and NaN gives the largest integer."""
+    output = node.output
+    require(output.dtype in ANY, f"cannot cast {x.dtype} to {output.dtype}")
+    if x.dtype == output.dtype:
+        return x
+    if not x.is_float or output.dtype in ("float32", "bool"):
+        return store(stored(x), output)
+    whole = tosa.select(x < 0, tosa.ceil(x), tosa.select(x >= 0, tosa.floor(x), 2.0**64))
+    return tosa.cast(whole - 128 if output.dtype == "uint8" else whole, output.element)

@@ -54,5 +54,17 @@ def reciprocal_of_one_plus(x: Tensor) -> Tensor:
     return saturating_shift_left(y, 1)
 
 
+def inverse_square_root(x: Tensor) -> tuple[Tensor, Tensor]:
+    """m in Q0.31 and s with 1 / sqrt(x) = m / 2^s, by five Newton steps in Q3.28. Below 1, x counts as 1."""
+    pairs = ((tosa.clz(tosa.maximum(x, 1)) - 1) >> 1) - 1
+    scaled = tosa.select(pairs < 0, x >> 2, x << 2 * tosa.maximum(pairs, 0))
+    half, y = divide_by_power_of_two(scaled >> 1, 1), tosa.constant(1 << 28, "i32")
+    for _ in range(5):
+        cube = saturating_shift_left(high_mul(high_mul(y, y), y), 6)
+        y = saturating_shift_left(high_mul(y, 3 << 27) - high_mul(half, cube), 3)
+    multiplier = high_mul(y, _q31(math.sqrt(1 / 2))) << tosa.maximum(pairs - 11, 0)
+    return tosa.select(x > 1, multiplier, ONE), tosa.maximum(11 - pairs, 0)
+
+
 def _q31(real: float) -> int:
     return round(real * 2**31)

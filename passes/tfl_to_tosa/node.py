@@ -12,7 +12,7 @@ from tosajit.dialects import tfl
 from tosajit.dialects.attributes import attributes_of
 from tosajit.dialects.errors import require
 
-from .operands import Format
+from .operands import Format, Operand
 
 if TYPE_CHECKING:
     from .graph import Graph
@@ -53,3 +53,7 @@ class Node:
     def output(self) -> Format:
         require(len(self.outputs) == 1, f"expected 1 result, found {len(self.outputs)}")
         return self.outputs[0]
+
+    def require_one_type(self, *operands: Operand) -> None:
+        dtypes = list(dict.fromkeys([*(x.dtype for x in operands), self.output.dtype]))
+        require(len(dtypes) == 1, f"expected operands and a result of one type, found {' and '.join(dtypes)}")

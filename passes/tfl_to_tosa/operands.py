@@ -103,12 +103,46 @@ class Operand(Tensor):
             raise UnsupportedError(f"a size that depends on data: {what} is only known at run time")
         return list(self.data.ravel().tolist())
 
+    def integer(self, what: str) -> int:
+        require(self.size == 1, f"expected one value for {what}, found {self.size}")
+        return self.integers(what)[0]
+
+    def pairs(self, what: str, count: int) -> list[tuple[int, int]]:
+        """An amount before and an amount after, for each of `count` axes."""
+        require(self.shape == (count, 2), f"expected the shape [{count}, 2] for {what}, found {list(self.shape)}")
+        amounts = self.integers(what)
+        require(min(amounts, default=0) >= 0, f"expected no negative amount in {what}, found {amounts}")
+        return list(zip(amounts[::2], amounts[1::2], strict=True))
+
 
 def hold(values: np.ndarray, format: Format, layer: str | None = None) -> Tensor:
     """A constant from values as TFLite stores them."""
     if format.dtype == "uint8":
         values = (values.astype(np.uint8, copy=False) ^ np.uint8(128)).view(np.int8)
     return tosa.constant(values, format.element, layer)
+
+
+def stored(x: Operand) -> Tensor:
+    """The numbers that TFLite stores, whatever the quantization, in a type that TOSA can compute with."""
+    if x.element not in ("i8", "i16"):
+        return x
+    return tosa.cast(x, "i32") + 128 if x.dtype == "uint8" else tosa.cast(x, "i32")
+
+
+def store(x: Tensor, output: Format) -> Tensor:
+    """The inverse of `stored`. An integer that does not fit wraps around."""
+    return tosa.cast(tosa.cast(x, "i32") ^ 128 if output.dtype == "uint8" else x, output.element)
+
+
+def narrowed(*tensors: Tensor) -> list[Tensor]:
+    """The tensors as i32 if all are i64 known to fit, which keeps them in standard TOSA. Otherwise as they are."""
+
+    def fits(x: Tensor) -> bool:
+        return x.narrow is not None if x.data is None else bool((x.data == x.data.astype(np.int32)).all())
+
+    return (
+        [tosa.cast(x, "i32") for x in tensors] if all(x.element == "i64" and fits(x) for x in tensors) else [*tensors]
+    )
 
 
 def from_unsigned(x: Tensor) -> Tensor:

@@ -1,0 +1,73 @@
+"""Cutting out a box of elements. Its place may be known only at run time, but its size must be known before."""
+
+import numpy as np
+
+from tosajit.dialects import tosa
+from tosajit.dialects.errors import require
+from tosajit.dialects.tosa import Tensor
+
+from .indexing import as_index, stride_axis, take, within
+from .node import Node
+from .operands import Operand
+from .registry import ANY, lowers
+
+
+def _element(vector: Tensor, i: int) -> Tensor:
+    return tosa.slice_axis(vector, 0, i, 1)
+
+
+@lowers("SLICE", types=(*ANY, "int4"))
+def slice_(node: Node, x: Operand, begin: Operand, size: Operand) -> Tensor:
+    """A size of -1 reaches to the end of the axis."""
+    sound = begin.shape == size.shape == (x.rank,)
+    require(sound, f"expected {x.rank} starts and sizes, found {list(begin.shape)} and {list(size.shape)}")
+    sizes = size.integers("the slice's size")
+    if begin.data is not None or -1 in sizes:
+        starts = begin.integers("the start of a slice that reaches to the end")
+        lengths = [whole - a if n == -1 else n for a, n, whole in zip(starts, sizes, x.shape, strict=True)]
+        return tosa.slice_(x, starts, lengths)
+    slack = np.subtract(x.shape, sizes)
+    require(min(*slack, *sizes) >= 0, f"a slice of size {sizes} does not fit in {list(x.shape)}")
+    corner = as_index(begin)
+    corner = tosa.select(tosa.reduce("all", within(corner, slack + 1), [0]), corner, -1)
+    y: Tensor = x
+    for axis in np.flatnonzero(slack).tolist() or [0]:
+        y = take(y, axis, _element(corner, axis) + tosa.arange(sizes[axis]))
+    return y
+
+
+@lowers("STRIDED_SLICE", types=ANY)
+def strided_slice(node: Node, x: Operand, begin: Operand, end: Operand, strides: Operand) -> Tensor:
+    """Python's subscripts: entry i is `...`, `None`, an index or a slice, as bit i of each mask says."""
+    steps = strides.integers("the list of strides")
+    sound = begin.shape == end.shape == strides.shape == (len(steps),) and all(steps)
+    require(sound, f"expected a start and an end for each stride, and no stride of 0, found the strides {steps}")
+    ellipses, new, shrunk, from_start, to_end = (
+        {i for i in range(min(len(steps), 32)) if node.option(f"{mask}_mask", 0) >> i & 1}
+        for mask in ("ellipsis", "new_axis", "shrink_axis", "begin", "end")
+    )
+    spanned = x.rank - (len(steps) - len(ellipses | new))
+    require(spanned >= 0 and len(ellipses) <= 1, f"expected subscripts for at most {x.rank} axes, and one ellipsis")
+    y: Tensor = x
+    shape: list[int] = []
+    axis = 0
+    for i, step in enumerate(steps):
+        if i in ellipses:
+            shape += x.shape[axis : axis + spanned]
+            axis += spanned
+        elif i in new:
+            shape.append(1)
+        elif i in shrunk:
+            index = tosa.constant([0 if step > 0 else -1], "i32") if i in from_start else _element(as_index(begin), i)
+            y = take(y, axis, tosa.select(index < 0, index + x.shape[axis], index))
+            axis += 1
+        else:
+            start = None if i in from_start else begin.integers("the start of a slice")[i]
+            stop = None if i in to_end else end.integers("the end of a slice")[i]
+            whole = range(x.shape[axis])
+            if stop is not None and node.option("offset", False):  # the end is then a distance from the start
+                stop += whole[start::step].start
+            y = stride_axis(y, axis, whole[start:stop:step])
+            shape.append(y.shape[axis])
+            axis += 1
+    return tosa.reshape(y, (*shape, *x.shape[axis:]))
