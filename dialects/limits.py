@@ -15,6 +15,8 @@ class Limits:
     """Dimensions of a tensor."""
     nesting: int = 16
     """Depth of subgraphs that call subgraphs."""
+    unrolled_steps: int = 4096
+    """Steps of a loop that must be unrolled, because the sizes in it change."""
     tensor_bytes: int = 1 << 30
     """Size of one tensor."""
     arena_bytes: int = 1 << 31

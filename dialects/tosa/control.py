@@ -1,50 +1,65 @@
-"""Branches and loops. A region sees only its own arguments, and constants."""
+"""Branches and loops. TOSA's regions see only their own arguments, so what they read from outside is passed in."""
 
 from collections.abc import Callable, Sequence
 
 from mlir import ir
 
 from ..errors import require
-from ..modules import create
+from ..modules import create, operations
 from .tensor import Tensor, wrap
 
 Region = Callable[[list[Tensor]], Sequence[Tensor]]
 
 
-def _fill(region: ir.Region, operands: Sequence[Tensor], build: Region) -> list[ir.Type]:
-    block = region.blocks.append(*(operand.type for operand in operands))
-    with ir.InsertionPoint(block):
-        results = build([wrap(argument) for argument in block.arguments])
-        create("tosa.yield", [result.use() for result in results])
-    return [result.type for result in results]
-
-
-def _require_same(what: str, first: Sequence[ir.Type], second: Sequence[ir.Type]) -> None:
-    found = " and ".join(f"({', '.join(map(str, types))})" for types in (first, second))
-    require(list(first) == list(second), f"a size that depends on data: {what} are {found}")
-
-
-def cond_if(condition: Tensor, then: Region, otherwise: Region, operands: Sequence[Tensor]) -> list[Tensor]:
-    inputs = [condition.use(), *(operand.use() for operand in operands)]
-    draft = create("tosa.cond_if", inputs, (), 2)  # the result types are known only once the regions are built
-    try:
-        types = _fill(draft.regions[0], operands, then)
-        _require_same("the branches' results", types, _fill(draft.regions[1], operands, otherwise))
-        op = create("tosa.cond_if", inputs, types, 2)
-        for built, region in zip(draft.regions, op.regions, strict=True):
-            built.blocks[0].append_to(region)
-    finally:
-        draft.erase()
-    return [wrap(result) for result in op.results]
+def cond_if(condition: Tensor, then: Region, otherwise: Region, operands: Sequence[Tensor] = ()) -> list[Tensor]:
+    return _structured("tosa.cond_if", [condition], operands, (then, otherwise))
 
 
 def while_loop(condition: Region, step: Region, operands: Sequence[Tensor]) -> list[Tensor]:
-    types = [operand.type for operand in operands]
-    op = create("tosa.while_loop", [operand.use() for operand in operands], types, 2)
+    return _structured("tosa.while_loop", [], operands, (condition, step))
+
+
+def _structured(name: str, first: list[Tensor], operands: Sequence[Tensor], regions: Sequence[Region]) -> list[Tensor]:
+    """The op's operands and results are known only once its regions are built, so they are built in a draft."""
+    is_loop, types = name == "tosa.while_loop", [operand.type for operand in operands]
+    inputs = [tensor.use() for tensor in (*first, *operands)]
+    draft = create(name, (), (), 2)
     try:
-        _fill(op.regions[0], operands, condition)
-        _require_same("the loop's values before and after a step", types, _fill(op.regions[1], operands, step))
-    except BaseException:
-        op.erase()
-        raise
-    return [wrap(result) for result in op.results]
+        blocks = [region.blocks.append(*types) for region in draft.regions]
+        yields = [_fill(block, build) for block, build in zip(blocks, regions, strict=True)]
+        before, after = types if is_loop else [value.type for value in yields[0]], [value.type for value in yields[1]]
+        what = "the loop's values before and after a step" if is_loop else "the branches' results"
+        found = " and ".join(f"({', '.join(map(str, side))})" for side in (before, after))
+        require(before == after, f"a size that depends on data: {what} are {found}")
+        outside = _capture(blocks)
+        if is_loop:  # a loop gives back all that it takes
+            end = operations(blocks[1])[-1]
+            with ir.InsertionPoint(end):
+                create("tosa.yield", [*end.operands, *list(blocks[1].arguments)[len(types) :]])
+            end.erase()
+        op = create(name, [*inputs, *outside], after + [value.type for value in outside if is_loop], 2)
+        for block, region in zip(blocks, op.regions, strict=True):
+            block.append_to(region)
+    finally:
+        draft.erase()
+    return [wrap(result) for result in op.results][: len(after)]
+
+
+def _fill(block: ir.Block, build: Region) -> list[ir.Value]:
+    with ir.InsertionPoint(block):
+        values = [result.use() for result in build([wrap(argument) for argument in block.arguments])]
+        create("tosa.yield", values)
+    return values
+
+
+def _capture(blocks: Sequence[ir.Block]) -> list[ir.Value]:
+    """The values that the blocks read from outside. Each becomes a further argument of every block."""
+    ops = [op for block in blocks for op in operations(block)]
+    inside = {value for block in blocks for value in block.arguments} | {value for op in ops for value in op.results}
+    outside = list(dict.fromkeys(value for op in ops for value in op.operands if value not in inside))
+    for block in blocks:
+        arguments = {value: block.add_argument(value.type, ir.Location.unknown()) for value in outside}
+        for op in operations(block):
+            for i, value in enumerate(op.operands):
+                op.operands[i] = arguments.get(value, value)
+    return outside

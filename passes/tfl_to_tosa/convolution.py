@@ -1,65 +1,148 @@
 """Convolutions."""
 
+import struct
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
+from tosajit.dialects.limits import limits
 from tosajit.dialects.tosa import Tensor, Window
 
+from . import hybrid
 from .node import Node
-from .operands import Operand
-from .quantization import Rounding, rescale
+from .operands import Format, Operand
+from .quantization import Rounding
 from .registry import FLOAT, QUANTIZED, lowers
-
-
-def require_rank(x: Tensor, rank: int, what: str) -> None:
-    require(x.rank == rank, f"expected {what} of rank {rank}, found {list(x.shape)}")
-
-
-def windows(node: Node, x: Tensor, kernel: Sequence[int], axes: str = "hw") -> list[Window]:
-    """A node's strides, dilations and padding. SAME puts an odd cell at the end."""
-    require_rank(x, len(axes) + 2, "an input")
-    found = []
-    for axis, size, taps in zip(axes, x.shape[1:], kernel, strict=False):
-        window = Window(taps, node.option(f"stride_{axis}", 0), node.option(f"dilation_{axis}_factor", 1))
-        if node.option("padding", "SAME") == "SAME":
-            total = max(0, (size - 1) // window.stride * window.stride + window.span - size)
-            window = Window(taps, window.stride, window.dilation, total // 2, total - total // 2)
-        found.append(window)
-    return found
-
-
-def weighted_sum(
-    node: Node,
-    name: str,
-    x: Operand,
-    weights: Operand,
-    bias: Operand | None,
-    slide: Sequence[Window],
-    rounding: Rounding,
-) -> Tensor:
-    """A TOSA convolution, brought to the node's output format."""
-    if x.is_float:
-        require(weights.is_float, f"expected a float filter, found {weights.dtype}")
-        return tosa.convolve(name, x, weights, bias, slide)
-    total = tosa.convolve(name, x, weights, bias, slide, (x.zero_point, weights.zero_point))
-    scales = weights.format.scales
-    require(scales.size in (1, total.shape[-1]), f"expected 1 or {total.shape[-1]} filter scales, found {scales.size}")
-    return rescale(total, np.float64(x.scale) * scales / node.output.scale, rounding, node.output)
+from .weighted import Product, add_bias, require_rank, require_weights, weighted_sum
+from .windows import padded, windows
 
 
 @lowers("CONV_2D", types=(*FLOAT, *QUANTIZED))
 def conv_2d(node: Node, x: Operand, weights: Operand, bias: Operand | None = None) -> Tensor:
+    """A filter with fewer channels than the input divides the input into groups."""
     require_rank(weights, 4, "a filter")
-    return weighted_sum(node, "conv2d", x, weights, bias, windows(node, x, weights.shape[1:3]), Rounding.DOUBLE)
+    require_weights(x, weights, bias, weights.shape[0])
+    slide = windows(node, x.shape, weights.shape[1:3])
+    groups, rest = divmod(x.shape[3], weights.shape[3])
+    found = f"{x.shape[3]} input channels and a filter of shape {list(weights.shape)}"
+    require(groups and not rest and not weights.shape[0] % groups, f"expected whole groups of channels, found {found}")
+    if groups > 1 and weights.shape[3] == 1:
+        taps = tosa.reshape(tosa.transpose(weights, (1, 2, 0, 3)), (*weights.shape[1:3], groups, -1))
+        return _convolve(node, _sliding("depthwise_conv2d", slide), x, Operand.of(taps, weights.format), bias)
+    # The reference quantizes a float input symmetrically only for one group and one distinct scale.
+    symmetric = hybrid.is_hybrid(x, weights) and groups == 1 and len(set(weights.format.scales)) == 1
+    return _convolve(node, _sliding("conv2d", slide), x, weights, bias, groups, symmetric)
 
 
 @lowers("DEPTHWISE_CONV_2D", types=(*FLOAT, *QUANTIZED))
 def depthwise_conv_2d(node: Node, x: Operand, weights: Operand, bias: Operand | None = None) -> Tensor:
     """The depth multiplier comes from the shapes: files state 0 for it."""
     require_rank(weights, 4, "a filter")
-    slide = windows(node, x, weights.shape[1:3])
-    weights = Operand.of(tosa.reshape(weights, (*weights.shape[1:3], x.shape[3], -1)), weights.format)
-    return weighted_sum(node, "depthwise_conv2d", x, weights, bias, slide, Rounding.DOUBLE)
+    require_weights(x, weights, bias, weights.shape[3])
+    slide = windows(node, x.shape, weights.shape[1:3])
+    fits = weights.shape[0] == 1 and x.shape[3] and not weights.shape[3] % x.shape[3]
+    require(fits, f"expected a filter [1, height, width, a multiple of {x.shape[3]}], found {list(weights.shape)}")
+    taps = tosa.reshape(weights, (*weights.shape[1:3], x.shape[3], -1))
+    return _convolve(node, _sliding("depthwise_conv2d", slide), x, Operand.of(taps, weights.format), bias)
+
+
+@lowers("CONV_3D", types=FLOAT)
+def conv_3d(node: Node, x: Operand, weights: Operand, bias: Operand | None = None) -> Tensor:
+    """The filter is [depth, height, width, in, out]."""
+    require_rank(weights, 5, "a filter")
+    require(weights.is_float, f"expected a float filter, found {weights.dtype}")
+    require_weights(x, weights, bias, weights.shape[4])
+    slide = windows(node, x.shape, weights.shape[:3], "dhw")
+    return tosa.convolve("conv3d", x, tosa.transpose(weights, (4, 0, 1, 2, 3)), bias, slide)
+
+
+@lowers("TRANSPOSE_CONV", types=(*FLOAT, *QUANTIZED), main=2)
+def transpose_conv(node: Node, shape: Operand, weights: Operand, x: Operand, bias: Operand | None = None) -> Tensor:
+    """The padding is that of the convolution which would take the output's shape to the input's."""
+    _require_transposable(x, weights, bias)
+    sizes = shape.integers("the output shape")
+    fits = len(sizes) == 4 and min(sizes) > 0 and sizes[::3] == [x.shape[0], weights.shape[0]]
+    require(fits, f"expected an output shape [{x.shape[0]}, height, width, {weights.shape[0]}], found {sizes}")
+    return _convolve(node, _spreading(windows(node, sizes, weights.shape[1:3]), sizes[1:3]), x, weights, bias)
+
+
+@lowers("CUSTOM:Convolution2DTransposeBias", types=FLOAT)
+def convolution_2d_transpose_bias(node: Node, x: Operand, weights: Operand, bias: Operand) -> Tensor:
+    """MediaPipe's options are three int32: the padding (1 is SAME, 2 is VALID), and the strides across and down."""
+    _require_transposable(x, weights, bias)
+    options = node.option("custom_options", np.empty(0, np.uint8)).tobytes()
+    require(len(options) >= 12, f"expected 12 bytes of options, found {len(options)}")
+    padding, across, down = struct.unpack_from("<3i", options)
+    require(padding in (1, 2), f"expected the padding 1 or 2, found {padding}")
+    slide, sizes = [], []
+    for size, taps, stride in zip(x.shape[1:3], weights.shape[1:3], (down, across), strict=True):
+        sizes.append(size * stride if padding == 1 else (size - 1) * stride + taps)
+        slide.append(padded(Window(taps, stride), sizes[-1], "SAME" if padding == 1 else "VALID"))
+    return _convolve(node, _spreading(slide, sizes), x, weights, bias)
+
+
+def _require_transposable(x: Operand, weights: Operand, bias: Operand | None) -> None:
+    require_rank(x, 4, "an input")
+    require_rank(weights, 4, "a filter")
+    require_weights(x, weights, bias, weights.shape[0])
+    expected = f"an input of {weights.shape[3]} channels, as in the filter"
+    require(x.size and x.shape[3] == weights.shape[3], f"expected {expected}, found {list(x.shape)}")
+
+
+def _sliding(name: str, slide: Sequence[Window]) -> Product:
+    return lambda x, weights, bias, zero_points: tosa.convolve(name, x, weights, bias, slide, zero_points)
+
+
+def _spreading(slide: Sequence[Window], sizes: Sequence[int]) -> Product:
+    """A transposed convolution to an output of these sizes. Input that would land past its end is cut."""
+
+    def product(x: Tensor, weights: Tensor, bias: Tensor | None, zero_points: Sequence[int]) -> Tensor:
+        out_pad = []
+        for axis, window, size in zip((1, 2), slide, sizes, strict=True):
+            x = tosa.slice_axis(x, axis, 0, min(x.shape[axis], (window.before + size - 1) // window.stride + 1))
+            out_pad += [-window.before, window.before + size - (x.shape[axis] - 1) * window.stride - window.size]
+        strides = tuple(window.stride for window in slide)
+        return tosa.transpose_conv2d(x, weights, bias, strides, tuple(out_pad), zero_points)
+
+    return product
+
+
+def _convolve(
+    node: Node,
+    product: Product,
+    x: Operand,
+    weights: Operand,
+    bias: Operand | None,
+    groups: int = 1,
+    symmetric: bool = False,
+) -> Tensor:
+    if hybrid.is_hybrid(x, weights):
+        # TOSA's zero points are fixed, and these differ by image. So the centred codes are convolved as floats.
+        images = hybrid.quantize_rows(x, (1, 2, 3), not symmetric)
+        codes, taps = (Operand.of(t, x.format) for t in (images.centred, tosa.cast(hybrid.signed(weights), "f32")))
+        return add_bias(
+            _convolve(node, product, codes, taps, None, groups) * weights.format.scales * images.scale, bias
+        )
+    if groups == 1:
+        return weighted_sum(node, product, x, weights, bias, Rounding.DOUBLE)
+    limits.check("nodes", groups, "the number of groups in a convolution")
+    bias = bias and Operand.of(tosa.reshape(bias, (-1,)), Format(bias.dtype))
+    parts = [
+        _convolve(
+            node, product, _group(x, 3, i, groups), _group(weights, 0, i, groups), bias and _group(bias, 0, i, groups)
+        )
+        for i in range(groups)
+    ]
+    return tosa.concat(parts, 3)
+
+
+def _group(x: Operand, axis: int, index: int, groups: int) -> Operand:
+    """One of several equal parts along an axis, with its share of the scales."""
+    size, q = x.shape[axis] // groups, x.format.quantization
+    if q is not None and q.per_channel:
+        part = slice(index * size, (index + 1) * size)
+        q = replace(q, scales=q.scales[part], zero_points=q.zero_points[part])
+    return Operand.of(tosa.slice_axis(x, axis, index * size, size), Format(x.dtype, q))

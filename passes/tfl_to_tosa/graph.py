@@ -1,6 +1,6 @@
 """Lowering a subgraph node by node. A node that fails is recorded and stood in for, so that all failures are found."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -29,6 +29,8 @@ class Report:
     nodes: dict[tuple[int, int], NodeSupport] = field(default_factory=dict)
     lowered: int = 0
     """Lowerings run so far. A node counts each time it is inlined."""
+    refusals: int = 0
+    """Lowerings that failed so far."""
 
     def add(self, subgraph: int, op: ir.Operation) -> tuple[int, int]:
         self.lowered += 1
@@ -39,6 +41,7 @@ class Report:
         return subgraph, index
 
     def refuse(self, key: tuple[int, int], reason: str) -> None:
+        self.refusals += 1
         if self.nodes[key].supported:
             self.nodes[key] = replace(self.nodes[key], supported=False, reason=reason)
 
@@ -54,10 +57,9 @@ class Graph:
 
     def inline(self, subgraph: int, arguments: Sequence[Tensor | UnsupportedError]) -> list[Operand]:
         """Lower a subgraph at the current insertion point. An argument may be the reason why it has no value."""
-        require(subgraph in self.subgraphs, f"it calls subgraph {subgraph}, which does not exist")
+        block = self._body(subgraph)
         require(subgraph not in self._calls, f"subgraph {subgraph} calls itself")
         limits.check("nesting", len(self._calls), "the depth of subgraph calls")
-        block = body(self.subgraphs[subgraph])
         expected = len(block.arguments)
         require(len(arguments) == expected, f"subgraph {subgraph} takes {expected} inputs, found {len(arguments)}")
         self._calls.append(subgraph)
@@ -73,6 +75,31 @@ class Graph:
             return [scope.result(value) for value in end.operands]
         finally:
             self._calls.pop()
+
+    def passed_through(self, subgraph: int) -> set[int]:
+        """The positions at which a subgraph returns its own argument."""
+        block = self._body(subgraph)
+        pairs = zip(block.arguments, operations(block)[-1].operands, strict=False)
+        return {i for i, (argument, result) in enumerate(pairs) if argument == result}
+
+    def rehearse(self, lower: Callable[[], object]) -> tuple[bool, list[str]]:
+        """Run a lowering and throw its ops away. Returns whether it succeeded, and the variables that it wrote."""
+        report, writes = self.report, len(self.variables.writes)
+        self.report = trial = Report(lowered=report.lowered)
+        scratch = create("tosa.cond_if", (), (), 1)
+        try:
+            with ir.InsertionPoint(scratch.regions[0].blocks.append()), self.variables.region():
+                lower()
+        except UnsupportedError:
+            trial.refusals += 1
+        finally:
+            scratch.erase()
+            self.report, report.lowered = report, trial.lowered
+        return not trial.refusals, list(dict.fromkeys(self.variables.writes[writes:]))
+
+    def _body(self, subgraph: int) -> ir.Block:
+        require(subgraph in self.subgraphs, f"it calls subgraph {subgraph}, which does not exist")
+        return body(self.subgraphs[subgraph])
 
 
 class _Scope:
@@ -110,7 +137,7 @@ class _Scope:
         # LiteRT resets an int8 variable to its zero point, and any other to zero bits.
         zeros = np.full([max(size, 1) for size in stated.shape], format.zero_point if format.dtype == "int8" else 0)
         self.graph.variables.declare(name, hold(zeros, format))
-        return Operand.of(self.graph.variables.current[name], format, name)
+        return Operand.of(self.graph.variables.read(name), format, name)
 
     def result(self, value: ir.Value) -> Operand:
         try:

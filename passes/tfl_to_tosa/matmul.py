@@ -1,47 +1,82 @@
 """Matrix products."""
 
 import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
 
 from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
-from tosajit.dialects.tosa import Tensor, Window
+from tosajit.dialects.tosa import Tensor
 
-from .convolution import require_rank, weighted_sum
+from . import hybrid
 from .node import Node
 from .operands import Operand
 from .quantization import Rounding, rescale
 from .registry import FLOAT, QUANTIZED, lowers
+from .weighted import float_dot, pointwise, require_rank, require_weights, sum_along, weighted_sum
+
+_SECOND_FACTORS = {"float32": ("float32", "int8"), "int8": ("int8",), "int16": ("int16", "int8")}
 
 
 @lowers("FULLY_CONNECTED", types=(*FLOAT, *QUANTIZED))
 def fully_connected(node: Node, x: Operand, weights: Operand, bias: Operand | None = None) -> Tensor:
-    """TOSA has no such op, so this is a 1x1 convolution with a pixel for each row."""
     require_rank(weights, 2, "weights")
     require(node.option("weights_format", "DEFAULT") == "DEFAULT", "shuffled weights are not supported")
     units, depth = weights.shape
-    rows = Operand.of(tosa.reshape(x, (-1, 1, 1, depth)), x.format)
-    weights = Operand.of(tosa.reshape(weights, (units, 1, 1, depth)), weights.format)
-    y = weighted_sum(node, "conv2d", rows, weights, bias, [Window(1)] * 2, Rounding.REAL)
-    return tosa.reshape(y, (*x.shape[:-1], units) if node.option("keep_num_dims", False) else (-1, units))
+    require_weights(x, weights, bias, units)
+    keep = node.option("keep_num_dims", False)
+    fits = x.shape[-1:] == (depth,) if keep else not x.size % depth
+    require(fits, f"expected rows of {depth} inputs, as in the weights, found {list(x.shape)}")
+    rows = Operand.of(tosa.reshape(x, (-1, depth)), x.format)
+    if x.is_float:
+        y = float_dot(node, rows, weights, bias)
+    else:
+        y = weighted_sum(node, pointwise, rows, weights, bias, Rounding.REAL)
+    return tosa.reshape(y, (*x.shape[:-1], units) if keep else (rows.shape[0], units))
 
 
-@lowers("BATCH_MATMUL", types=(*FLOAT, "int8", "int16"))
+@lowers("BATCH_MATMUL", types=tuple(_SECOND_FACTORS))
 def batch_matmul(node: Node, a: Operand, b: Operand) -> Tensor:
     require(min(a.rank, b.rank) >= 2, f"expected matrices, found {list(a.shape)} and {list(b.shape)}")
-    batches = tosa.broadcast_shape(a.shape[:-2], b.shape[:-2])
+    allowed = _SECOND_FACTORS[a.dtype]
+    require(b.dtype in allowed, f"expected to multiply {a.dtype} by {' or '.join(allowed)}, found {b.dtype}")
     left, right = (_adjoint(x) if node.option(key, False) else x for x, key in ((a, "adj_x"), (b, "adj_y")))
-    shape = (*batches, left.shape[-2], right.shape[-1])
-    if math.prod(right.shape[:-2]) == 1:  # one matrix serves every batch, so the batches are just more rows
-        left, right = tosa.reshape(left, (1, -1, left.shape[-1])), tosa.reshape(right, (1, *right.shape[-2:]))
-    else:
-        left, right = (
-            tosa.reshape(tosa.broadcast_to(x, batches + x.shape[-2:]), (-1, *x.shape[-2:])) for x in (left, right)
-        )
-    total = tosa.matmul(left, right, (a.zero_point, b.zero_point))
-    if not a.is_float:
-        total = rescale(total, a.scale * b.scale / node.output.scale, Rounding.DOUBLE, node.output)
-    return tosa.reshape(total, shape)
+    require(left.shape[-1] == right.shape[-2] > 0, f"cannot multiply {list(left.shape)} by {list(right.shape)}")
+    if hybrid.is_hybrid(a, b):
+        return _hybrid_product(left, right, b.format.scales, node.option("asymmetric_quantize_inputs", False))
+    if a.is_float or (a.dtype, node.output.dtype) == ("int8", "int32"):  # the reference ignores zero points here
+        return _product(left, right)
+    ratio = a.scale * b.scale / node.output.scale
+    finish = partial(rescale, ratio=ratio, rounding=Rounding.DOUBLE, output=node.output)
+    return _product(left, tosa.cast(right, a.element), (a.zero_point, b.zero_point), finish)
 
 
 def _adjoint(x: Tensor) -> Tensor:
     return tosa.transpose(x, (*range(x.rank - 2), x.rank - 1, x.rank - 2))
+
+
+def _product(
+    left: Tensor, right: Tensor, zero_points: Sequence[int] = (0, 0), finish: Callable[[Tensor], Tensor] = lambda y: y
+) -> Tensor:
+    """A MATMUL with broadcast batches. `finish` comes before the last RESHAPE, which takes no i48."""
+    batches = tosa.broadcast_shape(left.shape[:-2], right.shape[:-2])
+    count, (rows, depth), columns = math.prod(batches), left.shape[-2:], right.shape[-1]
+    if math.prod(right.shape[:-2]) == 1:  # one matrix serves every batch, so the batches are just more rows
+        left, right = tosa.reshape(left, (1, count * rows, depth)), tosa.reshape(right, (1, depth, columns))
+    else:
+        left, right = (
+            tosa.reshape(tosa.broadcast_to(x, batches + x.shape[-2:]), (count, *x.shape[-2:])) for x in (left, right)
+        )
+    return tosa.reshape(finish(tosa.matmul(left, right, zero_points)), (*batches, rows, columns))
+
+
+def _hybrid_product(left: Tensor, right: Tensor, scales: np.ndarray, asymmetric: bool) -> Tensor:
+    columns = right.shape[-1]
+    require(scales.size in (1, columns), f"expected 1 or {columns} scales for the weights, found {scales.size}")
+    rows = hybrid.quantize_rows(left, (-1,), asymmetric)
+    total = _product(tosa.cast(rows.codes, "i8"), right)
+    if rows.zero_point is not None:
+        total -= tosa.cast(rows.zero_point, "i32") * sum_along(right, -2)
+    return tosa.cast(total, "f32") * (rows.scale * scales)

@@ -1,16 +1,23 @@
 """Pools."""
 
+import functools
+
+import numpy as np
+
 from tosajit.dialects import tosa
+from tosajit.dialects.errors import require
 from tosajit.dialects.tosa import Tensor, Window
 
-from .convolution import windows
+from .custom_options import custom_option
 from .node import Node
 from .operands import Operand
 from .registry import FLOAT, QUANTIZED, lowers
+from .weighted import require_rank
+from .windows import padded, sliding_sum, windows
 
 
 def _windows(node: Node, x: Tensor) -> list[Window]:
-    return windows(node, x, (node.option("filter_height", 0), node.option("filter_width", 0)))
+    return windows(node, x.shape, (node.option("filter_height", 0), node.option("filter_width", 0)))
 
 
 @lowers("AVERAGE_POOL_2D", types=(*FLOAT, *QUANTIZED))
@@ -22,3 +29,49 @@ def average_pool_2d(node: Node, x: Operand) -> Tensor:
 @lowers("MAX_POOL_2D", types=(*FLOAT, *QUANTIZED))
 def max_pool_2d(node: Node, x: Operand) -> Tensor:
     return tosa.max_pool2d(x, _windows(node, x))
+
+
+@lowers("L2_POOL_2D", types=FLOAT)
+def l2_pool_2d(node: Node, x: Operand) -> Tensor:
+    return tosa.reciprocal(tosa.rsqrt(tosa.avg_pool2d(x * x, _windows(node, x))))
+
+
+def _windows_3d(node: Node, x: Tensor) -> list[Window]:
+    require_rank(x, 5, "an input")
+    layout, padding = custom_option(node, "data_format", "NDHWC"), custom_option(node, "padding", "")
+    require(layout == "NDHWC", f"expected the data format NDHWC, found {layout!r}")
+    require(padding in ("SAME", "VALID"), f"expected the padding SAME or VALID, found {padding!r}")
+    kernel, strides = (custom_option(node, name, [0]) for name in ("ksize", "strides"))
+    fits = len(kernel) == len(strides) == 5 and kernel[::4] == strides[::4] == [1, 1]
+    require(fits, f"expected ksize and strides of the form [1, depth, height, width, 1], found {kernel} and {strides}")
+    return [padded(Window(kernel[axis], strides[axis]), x.shape[axis], padding) for axis in (1, 2, 3)]
+
+
+@lowers("CUSTOM:MaxPool3D", types=(*FLOAT, "int8", "int16"))
+def max_pool_3d(node: Node, x: Operand) -> Tensor:
+    """Pool each plane, and then across the planes."""
+    across, *within = _windows_3d(node, x)
+    batches, depth, *plane = x.shape
+    planes = tosa.max_pool2d(tosa.reshape(x, (batches * depth, *plane)), within)
+    _, height, width, channels = planes.shape
+    y = tosa.max_pool2d(tosa.reshape(planes, (batches, depth, height * width, channels)), [across, Window(1)])
+    return tosa.reshape(y, (*y.shape[:2], height, width, channels))
+
+
+@lowers("CUSTOM:AveragePool3D", types=(*FLOAT, "int8", "int16"))
+def average_pool_3d(node: Node, x: Operand) -> Tensor:
+    """The sum over the count of cells that are not padding. Integers round with ties away from zero."""
+    slide, total = _windows_3d(node, x), tosa.cast(x, "f32" if x.is_float else "i32")
+    for axis, window in enumerate(slide, 1):
+        total = sliding_sum(total, axis, window)
+    counts = functools.reduce(np.multiply.outer, map(_cells, slide, x.shape[1:4]))[..., None]
+    if x.is_float:
+        return total / counts
+    return tosa.cast(
+        (total + tosa.select(total > 0, tosa.constant(counts // 2, "i32"), -(counts // 2))) / counts, x.element
+    )
+
+
+def _cells(window: Window, size: int) -> np.ndarray:
+    starts = np.arange(window.outputs(size)) * window.stride - window.before
+    return np.asarray(np.minimum(starts + window.size, size) - np.maximum(starts, 0))

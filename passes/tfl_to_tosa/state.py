@@ -1,5 +1,8 @@
 """Tensors that live from call to call."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 from mlir import ir
 
@@ -12,21 +15,72 @@ from tosajit.dialects.tosa import Tensor
 class Variables:
     """Each variable becomes one more argument of the function, and its last value one more result."""
 
-    def __init__(self, entry: ir.Block) -> None:
+    def __init__(self, entry: ir.Block, first_values: dict[str, Tensor]) -> None:
         self._entry = entry
-        self.declared: list[State] = []
-        self.current: dict[str, Tensor] = {}
+        self._first_values = first_values  # shared by the model's functions, as the state itself is
+        self._arguments: dict[str, Tensor] = {}
+        self._resources: list[str] = []
+        self._initializing = False
+        self._current: dict[str, Tensor] = {}
+        self.writes: list[str] = []
+        """The name in each write so far."""
 
-    def declare(self, name: str, initial: Tensor) -> None:
-        """Add a variable, unless it exists. `initial` is a constant: its value after a reset."""
-        if name not in self.current:
-            require(initial.data is not None, f"the first value of the variable '{name}' is only known at run time")
-            self.declared.append(State(name, np.asarray(initial.data)))
-            self.current[name] = tosa.wrap(self._entry.add_argument(initial.type, ir.Location.unknown()))
+    @property
+    def declared(self) -> list[State]:
+        return [State(name, np.asarray(self._first_values[name].data)) for name in self._arguments]
+
+    def handle(self, name: str) -> Tensor:
+        """A resource variable's number, which is always a constant."""
+        if name not in self._resources:
+            self._resources.append(name)
+        return tosa.constant(self._resources.index(name), "i32")
+
+    def name_of(self, handle: Tensor) -> str:
+        known = handle.data is not None and handle.size == 1 and 0 <= handle.data.item() < len(self._resources)
+        require(known, "expected a handle from VAR_HANDLE, found one that is only known at run time")
+        return self._resources[np.asarray(handle.data).item()]
+
+    def exists(self, name: str) -> bool:
+        return name in self._first_values
+
+    def declare(self, name: str, first: Tensor) -> None:
+        """Add a variable, unless it exists. `first` is a constant: its value after a reset."""
+        require(first.size, f"the variable '{name}' is empty")
+        self._first_values.setdefault(name, first)
+
+    def read(self, name: str) -> Tensor:
+        first = self._first_values[name]
+        if self._initializing:
+            return first
+        if name not in self._arguments:
+            self._arguments[name] = tosa.wrap(self._entry.add_argument(first.type, ir.Location.unknown()))
+        return self._current.get(name, self._arguments[name])
 
     def write(self, name: str, value: Tensor) -> None:
-        before = self.current[name].type
-        require(
-            value.type == before, f"a size that depends on data: the variable '{name}' is {before}, then {value.type}"
-        )
-        self.current[name] = value
+        self.writes.append(name)
+        before = self.read(name).type
+        found = f"the variable '{name}' is {before}, then {value.type}"
+        require(value.type == before, f"a size that depends on data: {found}")
+        if self._initializing:
+            require(value.data is not None, f"the first value of the variable '{name}' is only known at run time")
+            self._first_values[name] = value
+        else:  # never a constant, which a loop's body would take for its value at every step
+            self._current[name] = tosa.wrap(value.use())
+
+    @contextmanager
+    def initializing(self) -> Iterator[None]:
+        """Inside, reads and writes go to the first values, at compile time."""
+        before, self._initializing = self._initializing, True
+        try:
+            yield
+        finally:
+            self._initializing = before
+
+    @contextmanager
+    def region(self) -> Iterator[None]:
+        """What is written inside a branch or a loop's body is not visible outside it."""
+        before = dict(self._current)
+        try:
+            yield
+        finally:
+            self._current = before

@@ -1,0 +1,66 @@
+"""Dynamic-range quantization: a float input is quantized at run time, to be multiplied by integer weights."""
+
+from dataclasses import dataclass
+
+from tosajit.dialects import tosa
+from tosajit.dialects.tosa import Tensor, Value
+
+from .operands import Operand
+
+_LEAST_RANGE = 1e-30  # in place of an all-zero row's, so that the steps per unit stay finite
+_BELOW_HALF = 0.5 - 2**-25  # adding 0.5 itself would round this number up to 1
+
+
+@dataclass(frozen=True)
+class Rows:
+    """real = scale * (code - zero point), with one pair for each row. The codes are whole numbers in f32."""
+
+    codes: Tensor
+    scale: Tensor
+    zero_point: Tensor | None = None
+
+    @property
+    def centred(self) -> Tensor:
+        return self.codes if self.zero_point is None else self.codes - self.zero_point
+
+
+def is_hybrid(x: Tensor, weights: Tensor) -> bool:
+    return x.is_float and not weights.is_float
+
+
+def signed(weights: Operand) -> Tensor:
+    """The weights as int8. Old files state uint8 for the same bits."""
+    return weights ^ -128 if weights.dtype == "uint8" else weights
+
+
+def quantize_rows(x: Tensor, axes: tuple[int, ...], asymmetric: bool) -> Rows:
+    """A row is what lies along `axes`. Its largest magnitude becomes 127, or its range, with 0 in it, -128 to 127."""
+    if not asymmetric:
+        largest = tosa.maximum(tosa.reduce("max", tosa.abs_(x), axes), _LEAST_RANGE)
+        return Rows(_round_away(x * _divide(127, largest)), _divide(largest, 127))
+    low, high = tosa.minimum(tosa.reduce("min", x, axes), 0), tosa.maximum(tosa.reduce("max", x, axes), 0)
+    extent = tosa.maximum(high - low, _LEAST_RANGE)
+    scale, zero_point = _divide(extent, 255), _round_away(127 - _divide(high, extent) * 255)
+    return Rows(tosa.clamp(_round_away(x * tosa.reciprocal(scale)) + zero_point, -128, 127), scale, zero_point)
+
+
+def _round_away(x: Tensor) -> Tensor:
+    whole = tosa.floor(tosa.abs_(x) + _BELOW_HALF)
+    return tosa.select(x < 0, -whole, whole)
+
+
+def _divide(a: Value, b: Value) -> Tensor:
+    """a / b to the last bit, since a wrong one moves codes across ties. TOSA only has a reciprocal, so the estimate is
+    corrected by its remainder, which is exact when the factors are split into halves (Dekker's product)."""
+    dividend, divisor = (x if isinstance(x, Tensor) else tosa.constant(x, "f32") for x in (a, b))
+    inverse = tosa.reciprocal(divisor)
+    estimate = dividend * inverse
+    (p, p_low), (q, q_low) = _halves(estimate), _halves(divisor)
+    return estimate + (dividend - p * q - p * q_low - p_low * q - p_low * q_low) * inverse
+
+
+def _halves(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Two numbers of 12 significant bits whose sum is x."""
+    large = x * 4096 + x
+    high = large - (large - x)
+    return high, x - high

@@ -1,0 +1,127 @@
+"""Simple recurrent operators, and what they share with the LSTM."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from tosajit.dialects import tosa
+from tosajit.dialects.errors import require
+from tosajit.dialects.tosa import Tensor
+
+from .activations import RANGES
+from .loops import blank, put, repeat, take
+from .node import Node
+from .operands import Operand
+from .quantization import Rounding, dequantize, rescale
+from .registry import FLOAT, lowers
+from .weighted import add_bias, dot, float_dot, require_rank, require_weights
+
+Cell = Callable[[Tensor, list[Tensor]], Sequence[Tensor]]
+"""From one step's prepared input and the states to the next states. The first state is also the step's output."""
+
+
+def activate(node: Node, x: Tensor) -> Tensor:
+    function = node.option("fused_activation_function", "NONE")
+    if function in RANGES:
+        return tosa.clamp(x, *RANGES[function])
+    require(function in ("NONE", "TANH"), f"the activation {function} is not supported")
+    return tosa.tanh(x) if function == "TANH" else x
+
+
+def require_state(state: Operand, element: str, shape: Sequence[int]) -> None:
+    require(state.variable is not None, "expected a variable tensor as the state, found an ordinary one")
+    fits = state.element == element and state.size == np.prod(shape)
+    require(fits, f"expected a state of {element}{list(shape)}, found {state.element}{list(state.shape)}")
+
+
+def steps_of(node: Node, x: Operand) -> Tensor:
+    """The input as [time, batch, features]. An operator without SEQUENCE in its name takes one step."""
+    sequence = "SEQUENCE" in node.operator
+    require_rank(x, 3 if sequence else 2, "an input")
+    require(x.size, f"expected an input, found an empty tensor of shape {list(x.shape)}")
+    return _time_major(node, x) if sequence else tosa.with_rank(x, 3)
+
+
+def _time_major(node: Node, x: Tensor) -> Tensor:
+    return x if node.option("time_major", False) else tosa.transpose(x, (1, 0, 2))
+
+
+def unfold(
+    node: Node, steps: Tensor, prepare: Callable[[Tensor], Tensor], cell: Cell, states: Sequence[Operand]
+) -> Tensor:
+    """Run a cell over time and keep its last states. `prepare` takes the rows of all steps at once, before the loop."""
+    time, batch, features = steps.shape
+    prepared = tosa.reshape(prepare(tosa.reshape(steps, (time * batch, features))), (time, batch, -1))
+    first = [tosa.reshape(state, (batch, -1)) for state in states]
+
+    def step(t: Tensor, values: list[Tensor]) -> list[Tensor]:
+        following = cell(take(prepared, t), values[1:])
+        return [put(values[0], t, following[0]), *following]
+
+    outputs, *last = repeat(time, step, [blank(time, first[0].shape, first[0].element), *first])
+    for state, value in zip(states, last, strict=True):
+        _keep(node, state, value)
+    return _time_major(node, outputs) if "SEQUENCE" in node.operator else tosa.reshape(outputs, (batch, -1))
+
+
+def _keep(node: Node, state: Operand, value: Tensor) -> None:
+    node.graph.variables.write(str(state.variable), tosa.reshape(value, state.shape))
+
+
+@lowers("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", types=FLOAT)
+def rnn(node: Node, x: Operand, weights: Operand, recurrent: Operand, bias: Operand, state: Operand) -> Tensor:
+    """h = activation(W x + b + R h)"""
+    steps, units = steps_of(node, x), bias.size
+    found = f"{list(weights.shape)} and {list(recurrent.shape)}"
+    fits = (weights.shape, recurrent.shape) == ((units, x.shape[-1]), (units, units))
+    require(fits, f"expected weights of shapes {[units, x.shape[-1]]} and {[units, units]}, found {found}")
+    for matrix in (weights, recurrent):
+        require_weights(x, matrix, bias, units)
+    require_state(state, "f32", (steps.shape[1], units))
+
+    def cell(prepared: Tensor, states: list[Tensor]) -> list[Tensor]:
+        return [activate(node, prepared + float_dot(node, states[0], recurrent))]
+
+    return unfold(node, steps, lambda rows: float_dot(node, rows, weights, bias), cell, [state])
+
+
+@lowers("SVDF", types=(*FLOAT, "int8"))
+def svdf(node: Node, x: Operand, features: Operand, time: Operand, bias: Operand | None, state: Operand) -> Tensor:
+    """Each filter's response joins its memory, which is weighted over time. A unit sums `rank` neighbouring filters."""
+    for operand, what in ((x, "an input"), (features, "feature weights"), (time, "time weights")):
+        require_rank(operand, 2, what)
+    (batch, depth), (filters, memory), rank = x.shape, time.shape, node.option("rank", 0)
+    require(
+        rank > 0 and time.size and not filters % rank, f"expected a rank that divides {filters} filters, found {rank}"
+    )
+    require(
+        features.shape == (filters, depth),
+        f"expected weights of shape {[filters, depth]}, found {list(features.shape)}",
+    )
+    require_weights(x, features, None, filters)
+    require(not bias or bias.size == filters // rank, f"expected a bias of {filters // rank} values")
+    require_state(state, "f32" if x.is_float else "i16", (batch, filters * memory))
+    if x.is_float:
+        response, taps = float_dot(node, x, features), time if time.is_float else dequantize(time)
+    else:
+        require(time.dtype == "int16", f"expected time weights of type int16, found {time.dtype}")
+        total, taps = dot(x, features, None, (x.zero_point, 0)), time
+        response = tosa.cast(
+            tosa.clamp(rescale(total, ratio32(x.scale, features.scale, state.scale), Rounding.DOUBLE), -32768, 32767),
+            "i16",
+        )
+    older = tosa.slice_axis(tosa.reshape(state, (batch, filters, memory)), 2, 1, memory - 1)
+    memories = tosa.concat([older, tosa.reshape(response, (batch, filters, 1))], 2)
+    _keep(node, state, memories)
+    sums = tosa.reduce("sum", tosa.reshape(memories * taps, (batch, filters // rank, rank * memory)), [2])
+    y = add_bias(tosa.reshape(sums, (batch, filters // rank)), bias)
+    if x.is_float:
+        return activate(node, y)
+    # The integer reference kernel does not apply the activation.
+    return rescale(y, ratio32(state.scale, time.scale, node.output.scale), Rounding.DOUBLE, node.output)
+
+
+def ratio32(a: float, b: float, c: float) -> float:
+    """a * b / c in float32, in which the recurrent kernels combine their scales."""
+    with np.errstate(all="ignore"):
+        return float(np.float32(a) * np.float32(b) / np.float32(c))

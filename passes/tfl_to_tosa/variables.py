@@ -1,0 +1,44 @@
+"""Resource variables."""
+
+import numpy as np
+
+from tosajit.dialects import tosa
+from tosajit.dialects.errors import require
+from tosajit.dialects.tosa import Tensor
+
+from .node import Node
+from .operands import Operand, hold
+from .registry import ANY, lowers
+
+
+@lowers("VAR_HANDLE")
+def var_handle(node: Node) -> Tensor:
+    return node.graph.variables.handle(f"{node.option('container', '')}:{node.option('shared_name', '')}")
+
+
+@lowers("READ_VARIABLE", types=("resource",))
+def read_variable(node: Node, handle: Operand) -> Tensor:
+    """A variable that nothing has assigned yet has its stated shape and holds zeros."""
+    variables, format = node.graph.variables, node.output
+    if not variables.exists(name := variables.name_of(handle)):
+        shape = node.stated[0].shape
+        require(min(shape, default=0) >= 0, f"the variable '{name}' is read before anything gives its shape")
+        variables.declare(name, hold(np.zeros(shape, np.int8), format))
+    return tosa.identity(variables.read(name))
+
+
+@lowers("ASSIGN_VARIABLE", types=ANY, main=1)
+def assign_variable(node: Node, handle: Operand, value: Operand) -> list[Tensor]:
+    variables = node.graph.variables
+    require(handle.dtype == "resource", f"expected a resource, found {handle.dtype}")
+    variables.declare(name := variables.name_of(handle), hold(np.zeros(value.shape, np.int8), value.format))
+    variables.write(name, tosa.identity(value))
+    return []
+
+
+@lowers("CALL_ONCE")
+def call_once(node: Node) -> list[Tensor]:
+    """The subgraph takes no inputs, so it is folded into the variables' first values."""
+    with node.graph.variables.initializing():
+        node.graph.inline(node.option("init_subgraph_index", 0), [])
+    return []

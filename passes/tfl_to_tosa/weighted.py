@@ -1,0 +1,104 @@
+"""Sums of inputs times weights in each number format, for convolutions, dense layers and recurrent cells."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from tosajit.dialects import tosa
+from tosajit.dialects.errors import require
+from tosajit.dialects.tosa import Tensor, Window
+
+from . import hybrid
+from .node import Node
+from .operands import Operand
+from .quantization import Rounding, rescale
+
+Product = Callable[[Tensor, Tensor, Tensor | None, Sequence[int]], Tensor]
+"""A TOSA op, from its input, weights, bias and two zero points."""
+
+# By the type of the input.
+_WEIGHTS = {
+    "float32": ("float32", "float16", "int8", "uint8", "int4"),
+    "int8": ("int8", "int4"),
+    "uint8": ("uint8",),
+    "int16": ("int8", "int4"),
+}
+_BIASES = {"float32": ("float32", "float16"), "int8": ("int32",), "uint8": ("int32",), "int16": ("int32", "int64")}
+
+
+def require_rank(x: Tensor, rank: int, what: str) -> None:
+    require(x.rank == rank, f"expected {what} of rank {rank}, found {list(x.shape)}")
+
+
+def require_weights(x: Operand, weights: Operand, bias: Operand | None, channels: int) -> None:
+    """Check that the operands' types go together, and that each output channel has a bias and a scale."""
+    for operand, allowed, what in ((weights, _WEIGHTS[x.dtype], "weights"), (bias, _BIASES[x.dtype], "a bias")):
+        if operand is not None:
+            expected = f"{what} of type {', '.join(allowed)} for an input of type {x.dtype}"
+            require(operand.dtype in allowed, f"expected {expected}, found {operand.dtype}")
+    require(weights.size, f"expected weights, found an empty tensor of shape {list(weights.shape)}")
+    if bias is not None:
+        require(bias.size == channels, f"expected a bias of {channels} values, found {list(bias.shape)}")
+    if not weights.is_float:
+        count = weights.format.scales.size
+        require(count in (1, channels), f"expected 1 or {channels} scales for the weights, found {count}")
+
+
+def weighted_sum(
+    node: Node, product: Product, x: Operand, weights: Operand, bias: Operand | None, rounding: Rounding
+) -> Tensor:
+    """The product of two floats or of two integers, in the node's output format."""
+    if x.is_float:
+        return product(x, weights, bias, (0, 0))
+    require(node.output.element in ("i8", "i16"), f"expected an 8-bit or 16-bit result, found {node.output.dtype}")
+    zero_points = (x.zero_point, weights.zero_point)
+    if x.element == "i8":
+        total = product(x, weights, bias, zero_points)
+    elif (bias.dtype if bias else node.option("quantized_bias_type", "INT64").lower()) == "int32":
+        total = add_bias(_narrow(product(x, weights, None, zero_points)), bias)
+    else:
+        total = product(x, weights, bias and _wide_bias(bias), zero_points)
+    return rescale(total, x.scale * weights.format.scales / node.output.scale, rounding, node.output)
+
+
+def _narrow(total: Tensor) -> Tensor:
+    """An i48 that is known to fit, as an i32."""
+    return tosa.rescale(total, 1 << 14, 14, "i32", double_round=False)
+
+
+def _wide_bias(bias: Tensor) -> Tensor:
+    if bias.data is not None:
+        largest = max(int(bias.data.max()), ~int(bias.data.min()))
+        require(largest < 1 << 47, f"expected a bias that fits 48 bits, found a magnitude of {largest}")
+    return tosa.cast(bias, "i48")
+
+
+def add_bias(total: Tensor, bias: Tensor | None) -> Tensor:
+    return total if bias is None else total + tosa.reshape(bias, (-1,))
+
+
+def pointwise(x: Tensor, weights: Tensor, bias: Tensor | None, zero_points: Sequence[int]) -> Tensor:
+    """TOSA has no dense layer, so a product of matrices is a 1x1 convolution with a pixel for each row."""
+    pixels, filters = (tosa.reshape(matrix, (matrix.shape[0], 1, 1, matrix.shape[1])) for matrix in (x, weights))
+    return tosa.convolve("conv2d", pixels, filters, bias, [Window(1)] * 2, zero_points)
+
+
+def dot(x: Tensor, weights: Tensor, bias: Tensor | None = None, zero_points: Sequence[int] = (0, 0)) -> Tensor:
+    """[rows, depth] by [units, depth]."""
+    return tosa.reshape(pointwise(x, weights, bias, zero_points), (x.shape[0], weights.shape[0]))
+
+
+def float_dot(node: Node, x: Tensor, weights: Operand, bias: Tensor | None = None) -> Tensor:
+    """`dot` for a float input. With integer weights each row is quantized first."""
+    if weights.is_float:
+        return dot(x, weights, bias)
+    rows = hybrid.quantize_rows(x, (1,), node.option("asymmetric_quantize_inputs", False))
+    integers = hybrid.signed(weights)
+    total = dot(tosa.cast(rows.codes, "i8"), integers)
+    if rows.zero_point is not None:
+        total -= tosa.cast(rows.zero_point, "i32") * tosa.reshape(sum_along(integers, 1), (1, -1))
+    return add_bias(tosa.cast(total, "f32") * (rows.scale * weights.format.scales.astype(np.float32)), bias)
+
+
+def sum_along(weights: Tensor, axis: int) -> Tensor:
+    return tosa.reduce("sum", tosa.cast(weights, "i32"), [axis])
