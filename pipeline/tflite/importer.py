@@ -97,7 +97,7 @@ class _Importer:
         """The value of a tensor. Constants and variables appear just before their first use."""
         if index not in self.values:
             if index == -1:
-                op = create("tfl.none", results=[ir.NoneType.get()])
+                op = create("tfl.none", (), [ir.NoneType.get()])
             elif not _is_source(tensor := self.graph.tensors[index]):
                 raise ModelError(f"{reader} reads tensor {index} ({tensor.name!r}), which no earlier node writes")
             elif tensor.is_variable:
