@@ -1,0 +1,84 @@
+"""What every generator works with: the function being written, and loops that cover a size with tiles."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from mlir import ir
+
+from tosajit.dialects import vector
+from tosajit.dialects.kernel import Kernel, buffer_type, stored
+from tosajit.dialects.schedules import Schedule
+from tosajit.dialects.target import Target
+from tosajit.dialects.vector import Index, Memory
+
+
+class Code:
+    """A kernel's function takes a range of tasks, the run's status and its own fault code, its operands, and scratch."""
+
+    def __init__(self, kernel: Kernel, target: Target, entry: ir.Block) -> None:
+        self.kernel, self.views, self.target, self._entry = kernel, kernel.views, target, entry
+        begin, end, status, self._fault, *buffers = entry.arguments
+        self.begin, self._end, self._status = Index.of(begin), Index.of(end), Memory(status, "i32")
+        self.operands = [
+            Memory(buffer, stored(view.element), Index.of(view.offset), constant=i < len(buffers) - 1)
+            for i, (buffer, view) in enumerate(zip(buffers, kernel.views, strict=True))
+        ]
+        self.task_count = 1
+        self.faults: list[str] = []
+
+    @contextmanager
+    def tasks(self, count: int) -> Iterator[Index]:
+        """The outermost loop, which threads may share. No result may depend on where they cut it."""
+        self.task_count = count
+        with vector.loop(1) if count == 1 else vector.loop(self.begin, self._end) as task:
+            yield task
+
+    def scratch(self, element: str, size: int) -> Memory:
+        """Memory of this thread's own, which keeps its contents from task to task."""
+        return Memory(self._entry.add_argument(buffer_type(element, size), ir.Location.unknown()), element)
+
+    def fail_if(self, condition: ir.Value, reason: str) -> None:
+        """The kernel must still go on safely: the run continues, and the first fault is what it reports."""
+
+        def record() -> None:
+            status = self._status.load()
+            fault = vector.Vec(vector.pure("vector.broadcast", [self._fault], status.value.type), "i32", 1)
+            self._status.store(vector.select(status.compare("eq", 0), fault, status))
+
+        vector.branch(condition, record)
+        if reason not in self.faults:
+            self.faults.append(reason)
+
+
+Generator = Callable[[Code, Any], None]
+GENERATORS: dict[type[Schedule], Generator] = {}
+
+
+def generates(schedule: type[Schedule]) -> Callable[[Generator], Generator]:
+    def register(generator: Generator) -> Generator:
+        GENERATORS[schedule] = generator
+        return generator
+
+    return register
+
+
+def tiles(size: int, tile: int) -> int:
+    return -(-size // tile)
+
+
+def tile_start(index: Index, size: int, tile: int) -> Index:
+    """The last tile is moved back to end with the last element, so there is no remainder."""
+    return index * tile if size % tile == 0 else (index * tile).at_most(max(size - tile, 0))
+
+
+def floor_power_of_two(n: int) -> int:
+    return 1 << n.bit_length() - 1
+
+
+@contextmanager
+def vectors(size: int, most: int) -> Iterator[tuple[Index, int]]:
+    """A loop over the start and lane count of vectors that cover `size` elements. The last two may overlap."""
+    lanes = min(most, floor_power_of_two(size))
+    with vector.loop(tiles(size, lanes)) as index:
+        yield tile_start(index, size, lanes), lanes

@@ -1,0 +1,150 @@
+"""Depthwise convolutions. A task is one output row, and a tile is a few of its pixels by a few channels."""
+
+import itertools
+import math
+from collections.abc import Callable, Hashable, Iterator, Sequence
+
+from tosajit.dialects import vector
+from tosajit.dialects.schedules import Depthwise, Sliding
+from tosajit.dialects.target import DOTS
+from tosajit.dialects.vector import Index, Memory, Vec, interleave, splat, unravel
+
+from . import instructions
+from .code import Code, generates, tile_start, tiles, vectors
+from .epilogue import finish
+from .staging import converted, fill
+
+Cell = Callable[[int | Index], Memory | None]
+"""For one row of the window: where the input is, this many columns into the tile. None for padding."""
+
+
+def taps_inside(s: Sliding, axis: int, output: Index, size: int) -> tuple[Index, Index]:
+    """The range of a window's taps that are not padding."""
+    before, dilation, taps = s.padding[axis] - output * s.stride[axis], s.dilation[axis], s.window[axis]
+    first = (before.at_least(0) + dilation - 1) // dilation if s.padding[axis] else Index()
+    if s.span(axis, s.outputs[axis]) <= s.padding[axis] + size:
+        return first, Index.of(taps)
+    return first, (((before + size).at_least(0) + dilation - 1) // dilation).at_most(taps)
+
+
+def _ranges(keys: Sequence[Hashable]) -> Iterator[tuple[int, int]]:
+    """The start and stop of each run of equal keys."""
+    start = 0
+    for _, run in itertools.groupby(keys):
+        yield start, (start := start + len(list(run)))
+
+
+@generates(Depthwise)
+def depthwise(code: Code, s: Depthwise) -> None:
+    x = code.views[0]
+    with code.tasks(x.shape[0] * s.outputs[0]) as task:
+        batch, y = unravel(task, [x.shape[0], s.outputs[0]])
+        (_staged_row if s.staged else _direct_row)(code, s, code.operands[0] + batch * x.strides[0], task, y)
+
+
+def _direct_row(code: Code, s: Depthwise, image: Memory, task: Index, y: Index) -> None:
+    """Rows of padding are skipped at run time. Tiles that touch the sides get code of their own."""
+    (_, height, wide, channels), down, (pixels, _) = code.views[0].shape, code.views[0].strides[1], s.tile
+    rows = taps_inside(s, 0, y, height)
+    lefts = [min(x, s.outputs[1] - pixels) * s.stride[1] - s.padding[1] for x in range(0, s.outputs[1], pixels)]
+    reaches = [(max(-left, 0), min(wide - left, s.span(1, pixels))) for left in lefts]
+    for start, stop in _ranges(reaches):
+        with vector.loop(start, stop) as index:
+            x, inside = tile_start(index, s.outputs[1], pixels), range(*reaches[start])
+
+            def row(ky: Index, x: Index = x, inside: range = inside) -> Cell:
+                line = image + (y * s.stride[0] + ky * s.dilation[0] - s.padding[0]) * down
+                line += (x * s.stride[1] - s.padding[1]) * channels
+                return lambda column: (
+                    line + Index.of(column) * channels if Index.of(column).constant in inside else None
+                )
+
+            _tiles(code, s, task * s.outputs[1] + x, rows, row)
+
+
+def _staged_row(code: Code, s: Depthwise, image: Memory, task: Index, y: Index) -> None:
+    """The window's rows are kept in a ring. A cell of it holds, for each channel, one group of taps side by side."""
+    (_, height, _, channels), down = code.views[0].shape, code.views[0].strides[1]
+    dot, slots = DOTS[s.dot], s.span(0)
+    groups, reach = tiles(s.window[1], dot.group), dot.group * s.dilation[1]
+    pitch = math.gcd(s.stride[1], reach) if groups > 1 else s.stride[1]  # input columns from one cell to the next
+    cells = ((s.outputs[1] - 1) * s.stride[1] + (groups - 1) * reach) // pitch + 1
+    cell_size = channels * dot.group
+    ring = code.scratch(dot.operand, slots * cells * cell_size)
+
+    def slot(row: Index) -> Memory:
+        return ring + (y * s.stride[0] + row) % slots * cells * cell_size
+
+    continued = (task - code.begin).at_most(y).at_most(1)
+    with vector.loop(continued * max(slots - s.stride[0], 0), slots) as row:
+        source, line = y * s.stride[0] + row - s.padding[0], slot(row)
+        vector.branch(
+            source.within(height),
+            lambda: _stage(code, s, image + source * down, line, cells, pitch),
+            lambda: fill(code, line, cells * cell_size, s.fill),
+        )
+    for ky in range(min(s.window[0], 5)):  # work these out once for the whole row
+        _ = slot(Index.of(ky * s.dilation[0])).start.value
+    with vector.loop(tiles(s.outputs[1], s.tile[0])) as index:
+        x = tile_start(index, s.outputs[1], s.tile[0])
+
+        def window_row(ky: Index) -> Cell:
+            return lambda column: slot(ky * s.dilation[0]) + (x * s.stride[1] + column) // pitch * cell_size
+
+        _tiles(code, s, task * s.outputs[1] + x, (Index(), Index.of(s.window[0])), window_row)
+
+
+def _stage(code: Code, s: Depthwise, source: Memory, line: Memory, cells: int, pitch: int) -> None:
+    (_, _, wide, channels), dot = code.views[0].shape, DOTS[s.dot]
+    columns = [tap * s.dilation[1] - s.padding[1] for tap in range(dot.group)]
+    real = [tuple(0 <= cell * pitch + column < wide for column in columns) for cell in range(cells)]
+    padding = s.fill - s.input_offset
+    for start, stop in _ranges(real):
+        flat = pitch == 1  # then neighbouring cells are as good as more channels
+        with (
+            vector.loop(start, start + 1 if flat else stop) as cell,
+            vectors(channels * (stop - start if flat else 1), code.target.lanes(dot.operand)) as (channel, lanes),
+        ):
+            taps = [
+                (source + (cell * pitch + column) * channels + channel).load(lanes)
+                if is_real
+                else splat(padding, source.element, lanes)
+                for column, is_real in zip(columns, real[start], strict=True)
+            ]
+            (line + (cell * channels + channel) * dot.group).store(
+                converted(interleave(taps), dot.operand, s.input_offset)
+            )
+
+
+def _tiles(code: Code, s: Depthwise, pixel: Index, rows: tuple[Index, Index], row: Callable[[Index], Cell]) -> None:
+    """All the channels of one tile of pixels."""
+    (pixels, columns), dot, channels = s.tile, DOTS[s.dot], code.views[0].shape[3]
+    lanes, groups = min(code.target.lanes(dot.accumulator), columns), tiles(s.window[1], dot.group)
+    starts = range(0, columns, lanes)
+    with vector.loop(tiles(channels, columns)) as block:
+        channel = tile_start(block, channels, columns)
+
+        def weights(ky: Index, group: Index, start: int) -> Vec:
+            if s.packed:
+                place = (((block * s.window[0] + ky) * groups + group) * columns + start) * dot.group
+                return (code.operands[1] + place).load(lanes * dot.group)
+            down, along, _ = code.views[1].strides
+            loaded = (code.operands[1] + ky * down + group * along + channel + start).load(lanes)
+            return converted(loaded, dot.operand, s.weight_offset)
+
+        def add_row(ky: Index, totals: list[Vec]) -> list[Vec]:
+            cell = row(ky)
+
+            def add_group(group: Index, totals: list[Vec]) -> list[Vec]:
+                for i, (x, start) in enumerate(itertools.product(range(pixels), starts)):
+                    if (place := cell(group * dot.group * s.dilation[1] + x * s.stride[1])) is not None:
+                        inputs = (place + (channel + start) * dot.group).read(lanes * dot.group)
+                        totals[i] = instructions.dot(code.target, dot, totals[i], inputs, weights(ky, group, start))
+                return totals
+
+            return vector.fold(0, groups, totals, add_group, unroll=8 if s.staged else groups)
+
+        bias = [(code.operands[2] + block * columns + start).load(lanes) for start in starts]
+        totals = vector.fold(*rows, bias * pixels, add_row, unroll=3 if s.staged else 1)
+        results = [totals[x * len(starts) : (x + 1) * len(starts)] for x in range(pixels)]
+        finish(code, [pixel + x for x in range(pixels)], channel, results)

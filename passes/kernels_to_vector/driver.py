@@ -1,0 +1,78 @@
+"""The pass itself."""
+
+from collections import Counter
+from dataclasses import replace
+
+from mlir import ir
+
+from tosajit.dialects import vector
+from tosajit.dialects.attributes import element_type, from_attribute, to_attribute
+from tosajit.dialects.kernel import Kernel, buffer_type, is_kernel, statements
+from tosajit.dialects.modules import body, create_function, functions, set_stage
+from tosajit.dialects.schedules import Plain, Weighted
+from tosajit.dialects.target import Target
+
+from . import depthwise, indexing, loops, matmul, pool  # noqa: F401 (they register the generators)
+from .code import GENERATORS, Code
+from .entry import Compiled, Entry, internal
+from .plain import lower_plain_functions
+
+
+def kernels_to_vector(module: ir.Module, target: Target, threaded: bool = False, profiled: bool = False) -> None:
+    """Generate loops and vector code for each distinct kernel, and the function that calls them in order."""
+    with module.context, ir.Location.unknown():
+        main = functions(module)["main"].detach_from_parent().operation
+        if len(module.body.operations):
+            lower_plain_functions(module)
+        plain = functions(module)
+        distinct: dict[Kernel, Compiled] = {}
+        names: Counter[str] = Counter()
+        kernels = {}
+        for op in filter(is_kernel, statements(body(main))):
+            kernel = Kernel.of(op)
+            # Where a view starts is the caller's business, so that kernels which differ only in that are one.
+            shared = replace(kernel, views=tuple(replace(v, offset=v.offset - v.extent[0]) for v in kernel.views))
+            if shared not in distinct:
+                if isinstance(kernel.schedule, Plain):
+                    distinct[shared] = Compiled(plain[kernel.schedule.callee], ranged=False, operands=len(kernel.views))
+                else:
+                    names[name := _name(kernel)] += 1
+                    distinct[shared] = _generate(module, f"{name}_{names[name]}", shared, target)
+                internal(distinct[shared].function)
+            kernels[op] = kernel, distinct[shared]
+        for function in plain.values():
+            if not any(compiled.function == function for compiled in distinct.values()):
+                function.erase()
+
+        attributes = module.operation.attributes
+        scratch = max((sum(compiled.scratch_sizes) for compiled in distinct.values()), default=0)
+        entry = Entry(module, kernels, from_attribute(attributes["tosajit.arena_bytes"]), scratch, threaded, profiled)
+        entry.write(main)
+        attributes["tosajit.scratch_bytes"], attributes["tosajit.steps"] = map(to_attribute, (scratch, entry.steps))
+        main.erase()
+        set_stage(module, "vector")
+
+
+def _name(kernel: Kernel) -> str:
+    """Such as `matmul_i8_pmaddwd_6x16`."""
+    schedule = kernel.schedule
+    tile = f"_{schedule.dot}_{schedule.tile[0]}x{schedule.tile[1]}" if isinstance(schedule, Weighted) else ""
+    return f"{kernel.kind}_{kernel.views[0].element}{tile}"
+
+
+def _generate(module: ir.Module, name: str, kernel: Kernel, target: Target) -> Compiled:
+    index = ir.IndexType.get()
+    buffers = [buffer_type(view.element, view.extent[1]) for view in kernel.views]
+    with ir.InsertionPoint(module.body):
+        function = create_function(name, [index, index, buffer_type("i32", 1), element_type("i32"), *buffers])
+    entry = body(function)
+    with vector.function_body(entry):
+        code = Code(kernel, target, entry)
+        GENERATORS[type(kernel.schedule)](code, kernel.schedule)
+        vector.effect("func.return", ())
+    types = [argument.type for argument in entry.arguments]
+    function.attributes["function_type"] = to_attribute(ir.FunctionType.get(types, []))
+    # Nothing that a kernel writes is reached through another of its arguments.
+    apart = [{"llvm.noalias": ir.UnitAttr.get()} if position >= 4 else {} for position in range(len(types))]
+    function.attributes["arg_attrs"] = to_attribute(apart)
+    return Compiled(function, code.task_count, code.faults, operands=len(kernel.views))

@@ -1,0 +1,97 @@
+"""The register tile: a few rows of activations times a panel of packed weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tosajit.dialects import vector
+from tosajit.dialects.target import Dot, Target, width
+from tosajit.dialects.vector import Index, Memory, Vec, concat
+
+from . import instructions
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Its accumulators are a flat list: all the vectors of one row, or of one pair of rows, then the next."""
+
+    target: Target
+    dot: Dot
+    rows: int
+    columns: int
+    step: int
+    """Groups of k in one turn of the loop."""
+
+    @property
+    def lanes(self) -> int:
+        return self.target.lanes(self.dot.accumulator)
+
+    @property
+    def across(self) -> int:
+        return self.columns * self.dot.rows // self.lanes
+
+    def start(self, bias: Memory | None) -> list[Vec]:
+        each = self.lanes // self.dot.rows
+        if bias is None:
+            return [vector.splat(0, self.dot.accumulator, self.lanes)] * (self.across * self.rows // self.dot.rows)
+        row = [(bias + column * each).load(each).repeat(self.lanes) for column in range(self.across)]
+        return row * (self.rows // self.dot.rows)
+
+    def multiply(self, totals: list[Vec], rows: Sequence[Memory], weights: Memory, groups: int) -> list[Vec]:
+        """Add the products of `groups` groups of k, which are contiguous in each row and in the weights."""
+        group = self.dot.group
+
+        def turn(index: Index, totals: list[Vec]) -> list[Vec]:
+            k = index * self.step * group
+            for part in range(self.step):
+                totals = self._group(
+                    totals, [row + k for row in rows], weights + (k + part * group) * self.columns, part
+                )
+            return totals
+
+        return vector.fold(0, groups // self.step, totals, turn)
+
+    def _group(self, totals: list[Vec], rows: Sequence[Memory], weights: Memory, part: int) -> list[Vec]:
+        """The side with fewer vectors stays in registers while the other streams past, each loaded where first used."""
+        down, size = self.rows // self.dot.rows, self.columns * self.dot.group // self.across
+        pairs = [(row, column) for row in range(down) for column in range(self.across)]
+        if self.target.by_lane or down < self.across:
+            pairs.sort(key=lambda pair: pair[::-1])
+        a: dict[int, Vec] = {}
+        b: dict[int, Vec] = {}
+        totals = list(totals)
+        for row, column in pairs:
+            if column not in b:
+                b[column] = (weights + column * size).load(size).to(self.dot.operand)
+            if row not in a:
+                a[row] = self._activations(rows[row * self.dot.rows : (row + 1) * self.dot.rows], part)
+            position = row * self.across + column
+            totals[position] = instructions.dot(self.target, self.dot, totals[position], a[row], b[column])
+        return totals
+
+    def _activations(self, rows: Sequence[Memory], part: int) -> Vec:
+        """One group of k in every lane, or for a 2 x 2 primitive, one group of each of two rows."""
+        dot, unit = self.dot, f"i{8 * self.dot.group * width(self.dot.operand)}"
+        if self.target.by_lane:
+            loaded = [row.read(self.step * dot.group) for row in rows]
+        else:
+            loaded, part = [(row + part * dot.group).load(dot.group) for row in rows], 0
+        if dot.group == 1:
+            return loaded[0].shuffle([part] * self.lanes)
+        units = [row.bitcast(unit) for row in loaded]
+        if dot.rows == 2:
+            return units[0].shuffle([part, units[0].lanes + part], units[1]).bitcast(dot.operand)
+        return units[0].shuffle([part] * self.lanes).bitcast(dot.operand)
+
+    def results(self, totals: list[Vec]) -> list[list[Vec]]:
+        """The vectors of each row."""
+        bands = [totals[start : start + self.across] for start in range(0, len(totals), self.across)]
+        if self.dot.rows == 1:
+            return bands
+        return [
+            [
+                concat(band[column : column + 2]).shuffle([row, row + 1, row + 4, row + 5])
+                for column in range(0, self.across, 2)
+            ]
+            for band in bands
+            for row in (0, 2)
+        ]

@@ -1,0 +1,84 @@
+"""Ops that move elements. Most become views; the others become copies, which their producers can absorb."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tosajit.dialects.attributes import NUMPY_TYPES
+from tosajit.dialects.errors import require
+
+from .graph import Block, Ref
+from .reading import Op, addressed, known, reads
+
+Shape = tuple[int, ...]
+
+
+@reads("identity", "reshape")
+def reshape(block: Block, op: Op, x: Ref, *_: Shape) -> Ref:
+    require(x.view.size == op.result.size, f"cannot reshape {list(x.shape)} to {list(op.result.shape)}")
+    x = block.reshape(x, op.result.shape)
+    return addressed(block, x, x.view)
+
+
+@reads("const")
+def wide_constant(block: Block, op: Op, words: Ref) -> Ref:
+    """A 64-bit constant, which TOSA holds as pairs of i32."""
+    values = np.ascontiguousarray(known(words, "its words")).view(NUMPY_TYPES[op.result.element])
+    return Ref.constant(values.reshape(op.result.shape), op.result.element, block.layers)
+
+
+@reads("transpose")
+def transpose(block: Block, op: Op, x: Ref) -> Ref:
+    return addressed(block, x, x.view.select(op["perms"]))
+
+
+@reads("slice")
+def slice_(block: Block, op: Op, x: Ref, start: Shape, _: Shape) -> Ref:
+    size = op.result.shape
+    inside = all(0 <= a <= whole - n for a, n, whole in zip(start, size, x.shape, strict=True))
+    require(inside, f"a slice of size {list(size)} at {list(start)} does not fit in {list(x.shape)}")
+    return addressed(block, x, x.view.slice(start, size))
+
+
+@reads("reverse")
+def reverse(block: Block, op: Op, x: Ref) -> Ref:
+    return addressed(block, x, x.view.reverse(op["axis"]))
+
+
+@reads("tile")
+def tile(block: Block, op: Op, x: Ref, multiples: Shape) -> Ref:
+    """Each axis gets one of stride 0 in front of it."""
+    shape = tuple(size for pair in zip(multiples, x.shape, strict=True) for size in pair)
+    strides = tuple(step for stride in x.view.strides for step in (0, stride))
+    return reshape(block, op, x.seen(replace(x.view, shape=shape, strides=strides)))  # type: ignore[return-value]
+
+
+@reads("concat")
+def concat(block: Block, op: Op, *parts: Ref) -> Ref:
+    whole, start, axis = Ref.new(op.result.element, op.result.shape), 0, op["axis"]
+    for part in parts:
+        block.copy(part, whole.seen(whole.view.slice_axis(axis, start, part.shape[axis])))
+        start += part.shape[axis]
+    return whole
+
+
+@reads("pad")
+def pad(block: Block, op: Op, x: Ref, padding: Shape, fill: Ref) -> Ref:
+    """This stays one node until fusion, so that a convolution can take it over."""
+    require(min(padding) >= 0, f"expected padding of 0 or more, found {list(padding)}")
+    return block.write("pad", [x, fill], Ref.new(op.result.element, op.result.shape), padding=padding)
+
+
+@reads("gather")
+def gather(block: Block, op: Op, values: Ref, indices: Ref) -> Ref:
+    batches, rows, channels = values.shape
+    if batches == channels == 1:  # a look-up, which fuses like any elementwise op
+        index = block.reshape(indices, op.result.shape)
+        return block.elementwise("lookup", [index], op.result, table=block.reshape(block.contiguous(values), (rows,)))
+    return block.write("gather", [block.with_dense_rows(values), indices], Ref.new(values.element, op.result.shape))
+
+
+@reads("scatter")
+def scatter(block: Block, op: Op, values: Ref, indices: Ref, updates: Ref) -> Ref:
+    result = block.copy(values, Ref.new(values.element, values.shape))
+    return block.write("scatter", [indices, block.with_dense_rows(updates)], result)

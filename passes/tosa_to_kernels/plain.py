@@ -1,0 +1,67 @@
+"""Leaving an op to upstream's `tosa-to-linalg`: each goes in a function of its own, which a `kernel.plain` calls."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mlir import ir
+
+from tosajit.dialects.modules import body, create, create_function
+
+from .graph import Block, Ref
+
+# Ours at every level: addressing, the ops that must check an index or a divisor, and those that upstream computes
+# otherwise than the specification.
+_ALWAYS_OURS = {"reshape", "identity", "gather", "scatter", "intdiv"}
+_RARE = {"conv3d"}
+_LARGEST_INLINE = 513  # zero points, multipliers and tables must stay constants for upstream's patterns
+
+
+class PlainFunctions:
+    def __init__(self, module: ir.Module, everything: bool) -> None:
+        self.module, self.everything = module, everything
+        self.names: dict[str, str] = {}
+
+    def takes(self, op: ir.Operation, has_kernel: bool) -> bool:
+        name = op.name.removeprefix("tosa.")
+        if not has_kernel:
+            return name in _RARE
+        tensors = [value.type for value in (*op.operands, *op.results) if isinstance(value.type, ir.RankedTensorType)]
+        odd = any(str(tensor.element_type) in ("i1", "i4", "i48") for tensor in tensors)  # not as wide as in memory
+        return self.everything and name not in _ALWAYS_OURS and not odd
+
+    def call(self, block: Block, op: ir.Operation, operands: Sequence[Any], output: Ref) -> Ref:
+        passed = [i for i, value in enumerate(op.operands) if not _is_inline(op, i, value)]
+        with ir.InsertionPoint(self.module.body), ir.Location.unknown():
+            function = create_function(
+                "plain", [op.operands[i].type for i in passed], [op.result.type], sym_visibility="private"
+            )
+            with ir.InsertionPoint(body(function)):
+                arguments = dict(zip(passed, body(function).arguments, strict=True))
+                values = [arguments[i] if i in arguments else _anonymous(v.owner) for i, v in enumerate(op.operands)]
+                result = _anonymous(op)
+                for position, value in enumerate(values):
+                    result.owner.operands[position] = value
+                create("func.return", [result])
+        text = function.get_asm(use_local_scope=True)
+        if text in self.names:
+            function.erase()
+        else:
+            self.names[text] = f"plain_{op.name.removeprefix('tosa.')}_{len(self.names)}"
+            function.attributes["sym_name"] = ir.StringAttr.get(self.names[text])
+        inputs = [block.contiguous(operands[i]) for i in passed]
+        return block.write("plain", inputs, output, callee=self.names[text])
+
+
+def _is_inline(op: ir.Operation, position: int, value: ir.Value) -> bool:
+    if isinstance(value, ir.BlockArgument) or not value.owner.name.startswith("tosa.const"):
+        return False
+    if value.owner.name == "tosa.const_shape" or (op.name == "tosa.rescale" and position):
+        return True
+    return bool(position) and value.type.rank == 1 and value.type.shape[0] <= _LARGEST_INLINE
+
+
+def _anonymous(op: ir.Operation | ir.OpView) -> ir.Value:
+    """A copy without the layer's name, since layers share the function."""
+    copy = op.operation.clone(ir.InsertionPoint.current)
+    copy.operation.location = ir.Location.unknown()
+    return copy.results[0]

@@ -1,0 +1,72 @@
+"""Reading elementwise ops and reductions."""
+
+import numpy as np
+
+from tosajit.dialects.errors import require
+from tosajit.dialects.tosa.arithmetic import ELEMENTWISE
+
+from .graph import Block, Ref
+from .reading import Op, known, reads
+
+FUSIBLE = {*ELEMENTWISE, "identity", "cast", "clamp", "rescale", "table", "lookup", "divide"}
+
+_COMBINERS = {
+    "reduce_sum": "add", "reduce_product": "mul", "reduce_max": "maximum", "reduce_min": "minimum",
+    "reduce_all": "logical_and", "reduce_any": "logical_or", "argmax": "argmax",
+}  # fmt: skip
+
+
+def zero_point(ref: Ref, unsigned: bool = False) -> int:
+    values = known(ref, "a zero point")
+    return int((values.view(f"u{values.itemsize}") if unsigned else values).flat[0])
+
+
+@reads(*(ELEMENTWISE.keys() - {"mul", "negate"}), "cast", "clamp")
+def elementwise(block: Block, op: Op, *operands: Ref) -> Ref:
+    return block.elementwise(op.name, operands, op.result, **op.attributes)
+
+
+@reads("mul")
+def mul(block: Block, op: Op, a: Ref, b: Ref, shift: Ref) -> Ref:
+    amount = int(known(shift, "the shift").flat[0])
+    require(0 <= amount <= 63, f"expected a shift from 0 to 63, found {amount}")
+    return block.elementwise("mul", [a, b], op.result, shift=amount)
+
+
+@reads("negate")
+def negate(block: Block, op: Op, x: Ref, before: Ref, after: Ref) -> Ref:
+    return block.elementwise("negate", [x], op.result, offset=zero_point(before) + zero_point(after))
+
+
+@reads("table")
+def table(block: Block, op: Op, x: Ref, entries: Ref) -> Ref:
+    expected = 256 if x.element == "i8" else 513
+    require(entries.shape == (expected,), f"expected a table of {expected} entries, found {list(entries.shape)}")
+    return block.elementwise("table", [x], op.result, table=block.contiguous(entries))
+
+
+@reads("rescale")
+def rescale(block: Block, op: Op, x: Ref, multiplier: Ref, shift: Ref, before: Ref, after: Ref) -> Ref:
+    multipliers, shifts = (known(ref, "a multiplier or shift").astype(np.int64) for ref in (multiplier, shift))
+    require(multipliers.min() >= 0, f"expected multipliers of 0 or more, found {multipliers.min()}")
+    require(
+        ((shifts >= 2) & (shifts <= 62)).all(), f"expected shifts from 2 to 62, found {shifts.min()} to {shifts.max()}"
+    )
+    return block.elementwise(
+        "rescale",
+        [x],
+        op.result,
+        multiplier=multipliers,
+        shift=shifts,
+        double_round=op["rounding_mode"] == "DOUBLE_ROUND",
+        input_unsigned=op["input_unsigned"],
+        output_unsigned=op["output_unsigned"],
+        input_zero_point=zero_point(before, op["input_unsigned"]),
+        output_zero_point=zero_point(after, op["output_unsigned"]),
+    )
+
+
+@reads(*_COMBINERS)
+def reduce(block: Block, op: Op, x: Ref) -> Ref:
+    combiner = _COMBINERS[op.name] + "_number" * (op.ignores_nan and x.element[0] == "f")
+    return block.write("reduce", [x], Ref.new(op.result.element, op.result.shape), combiner=combiner, axis=op["axis"])

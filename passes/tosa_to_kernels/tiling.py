@@ -1,0 +1,99 @@
+"""The cost model that chooses each kernel's register tile and cache strip from its shapes and the target."""
+
+import math
+from dataclasses import dataclass
+
+from tosajit.dialects.schedules import Sliding
+from tosajit.dialects.target import Dot, Target, width
+
+_FMA_LATENCY = 4
+_MOST_ROWS = 8  # each may need an address register
+
+
+def tiles(size: int, tile: int) -> int:
+    """The last tile is moved back to overlap the one before, so there is no remainder."""
+    return -(-size // tile)
+
+
+def runs(sliding: Sliding, channels: int) -> tuple[int, int]:
+    """The number and the length of a window's contiguous pieces."""
+    height, wide = sliding.window
+    return (height, wide * channels) if sliding.dilation[1] == 1 else (height * wide, channels)
+
+
+@dataclass(frozen=True)
+class Product:
+    """A convolution or matrix product, as the cost model sees it."""
+
+    sliding: Sliding
+    depth: int
+    """Input channels."""
+    channels: int
+    dot: Dot
+    target: Target
+
+    def fits(self, rows: int, vectors: int) -> bool:
+        """One side of the tile stays in registers while the other streams past it."""
+        dot, target = self.dot, self.target
+        held = rows if target.by_lane else min(rows, vectors)
+        spare = dot.instructions - 1 + (dot.name == "fma" and not target.by_lane and not target.has("fma"))
+        return rows * vectors + held + 1 + spare <= target.registers and rows % dot.rows == 0
+
+    def turn_cycles(self, rows: int, vectors: int) -> float:
+        """For one group of k: the slowest of arithmetic, loads, decoding and the accumulators' latency."""
+        products = rows * vectors
+        loads = vectors + rows / (4 if self.target.by_lane else 1)
+        latency = _FMA_LATENCY if self.dot.instructions == 1 else 1
+        return max(products / 2, loads / 2, (products * self.dot.instructions + loads + 1) / 5.5, latency) + loads / 50
+
+    def choose(self) -> tuple[int, int, int]:
+        """Pixels and channels of the tile, and output rows of the strip."""
+        (height, wide), lanes = self.sliding.outputs, self.target.lanes(self.dot.accumulator)
+        count, length = runs(self.sliding, self.depth)
+        groups = count * tiles(length, self.dot.group)
+        candidates = []
+        for vectors in range(1, min(tiles(self.channels, lanes), 12) + 1):
+            columns = vectors * lanes
+            for rows in range(1, min(height * wide + self.dot.rows - 1, _MOST_ROWS) + 1):
+                if not self.fits(rows, vectors):
+                    continue
+                # A tile that does not lie in one image row works out each pixel's address on its own.
+                scattered = wide > 1 and wide % rows
+                finish = rows * vectors * (1 if self.dot.name == "fma" else 3) + 4 + 2 * rows * bool(scattered)
+                finish += rows * (vectors.bit_count() - 1)
+                per_tile = (groups * self.turn_cycles(rows, vectors) + finish) * tiles(self.channels, columns)
+                for strip, overhead in self._strips(rows):
+                    cost = tiles(height, strip) * (tiles(strip * wide, rows) * per_tile + overhead)
+                    candidates.append((cost, rows, columns, strip))
+        return min(candidates)[1:]
+
+    def _strips(self, rows: int) -> list[tuple[int, float]]:
+        """Heights that keep a strip's input and output in cache, each with the cycles to fetch its input and weights."""
+        sliding, target, operand = self.sliding, self.target, width(self.dot.operand)
+        (height, wide), row_bytes = sliding.outputs, sliding.span(1, sliding.outputs[1]) * self.depth * operand
+        weights = math.prod(sliding.window) * self.depth * self.channels * operand
+        streamed = weights > target.l2_bytes // 2
+        room = target.l1_bytes // 2 if wide == 1 and weights <= target.l2_bytes // 4 else target.l2_bytes // 2
+        per_row = row_bytes * sliding.stride[0] + (0 if streamed else wide * self.channels * operand)
+        least = min(height, tiles(rows, wide))
+        most = min(height, max(least * (4 if wide == 1 else 1), room // per_row))
+        heights = {most, *range(most, max(least - 1, most // 2, most - 4 * rows), -1)}
+        return [(h, sliding.span(0, h) * row_bytes / 32 + weights / (32 if streamed else 256) + 20) for h in heights]
+
+
+def depthwise_tile(sliding: Sliding, channels: int, dot: Dot, target: Target) -> tuple[int, int]:
+    """Pixels along a row, and channels. Integers go two vectors at a time, which narrow into one store."""
+    lanes, wide = target.lanes(dot.accumulator), sliding.outputs[1]
+    taps = min(tiles(sliding.window[1], dot.group), 5)
+    candidates = []
+    for vectors in (1, 2, 4):
+        columns = min(vectors * lanes, 1 << channels.bit_length() - 1)
+        for pixels in range(1, min(wide, 12) + 1):
+            if (pixels + taps) * vectors + 1 + dot.instructions <= target.registers or pixels == vectors == 1:
+                products = pixels * taps * vectors
+                loads = (taps + min(pixels * taps, (pixels - 1) * sliding.stride[1] + taps)) * vectors
+                turn = max(products / 2, loads / 2, taps * _FMA_LATENCY * (dot.instructions == 1)) + 1
+                finish = pixels * (vectors + 1) * (0.5 if dot.name == "fma" else 2) + 3 * vectors + 4
+                cost = tiles(wide, pixels) * tiles(channels, columns) * (sliding.window[0] * turn + finish)
+                candidates.append((cost, pixels, columns))
+    return min(candidates)[1:]

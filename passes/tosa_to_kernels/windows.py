@@ -1,0 +1,185 @@
+"""Reading convolutions, matrix products, pools and resizes as the few kernels that compute them all."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from tosajit.dialects.errors import require
+from tosajit.dialects.schedules import Sliding
+from tosajit.dialects.views import View
+
+from .graph import Block, Ref
+from .pointwise import zero_point
+from .reading import Op, known, reads
+
+Shape = tuple[int, ...]
+
+_POINT = Sliding((1, 1), (1, 1), (1, 1), (0, 0), (1, 1))
+
+
+def _sliding(op: Op, window: Shape) -> Sliding:
+    return Sliding(window, op["stride"], op.attributes.get("dilation", (1, 1)), op["pad"][::2], op.result.shape[1:3])
+
+
+def _absorb_padding(block: Block, x: Ref, sliding: Sliding, fill: float) -> tuple[Ref, Sliding]:
+    """If a PAD of rows and columns with `fill` made the input, read its input instead."""
+    node = next((node for node in reversed(block.nodes[-32:]) if node.output.buffer is x.buffer), None)
+    if node is None or node.name != "pad" or node.inputs[1].uniform != fill:
+        return x, sliding
+    source, padding, whole = node.inputs[0], node.attributes["padding"], node.output.view
+    if len(whole.shape) != 4 or any(padding[:2] + padding[6:]) or x.view != replace(whole, shape=x.shape):
+        return x, sliding
+    sizes = [min(source.shape[axis], x.shape[axis] - padding[2 * axis]) for axis in (1, 2)]
+    if min(sizes) < 1 or x.shape[::3] != whole.shape[::3]:
+        return x, sliding
+    source = replace(source, view=replace(source.view, shape=(x.shape[0], *sizes, x.shape[3])), layers=node.layers)
+    return source, replace(sliding, padding=(sliding.padding[0] + padding[2], sliding.padding[1] + padding[4]))
+
+
+def _weighted(
+    block: Block, name: str, result: View, x: Ref, weights: Ref, bias: Ref | None, sliding: Sliding, zero_points: Shape
+) -> Ref:
+    x, sliding = _absorb_padding(block, x, sliding, zero_points[0])
+    if name == "matmul" and replace(sliding, dilation=(1, 1)) == replace(_POINT, outputs=x.shape[1:3]):
+        batches = weights.shape[0]  # a 1x1 window: the pixels are just rows
+        x = block.reshape(x, (batches, x.view.size // (batches * x.shape[3]), 1, x.shape[3]))
+        sliding = replace(_POINT, outputs=x.shape[1:3])
+    if weights.values is None:
+        weights = block.with_dense_rows(weights)
+    late_bias = bias if bias is not None and bias.values is None else None
+    first = np.zeros(1, np.int32) if bias is None or late_bias else known(bias, "the bias")
+    total = block.write(
+        name,
+        [block.with_dense_rows(x, 2), weights],
+        Ref.new(result.element, result.shape),
+        bias=np.broadcast_to(first, result.shape[-1:]),
+        sliding=sliding,
+        zero_points=zero_points,
+    )
+    return block.elementwise("add", [total, late_bias], result) if late_bias else total
+
+
+def _as_matrix(block: Block, weights: Ref) -> Ref:
+    """[out, height, width, in] as [1, k, out]."""
+    matrix = block.reshape(weights, (1, weights.shape[0], math.prod(weights.shape[1:])))
+    return matrix.seen(matrix.view.select((0, 2, 1)))
+
+
+@reads("conv2d")
+def conv2d(block: Block, op: Op, x: Ref, weights: Ref, bias: Ref, *zero_points: Ref) -> Ref:
+    require(x.shape[3] == weights.shape[3], f"expected {weights.shape[3]} input channels, found {x.shape[3]}")
+    sliding, zeros = _sliding(op, weights.shape[1:3]), tuple(map(zero_point, zero_points))
+    return _weighted(block, "matmul", op.result, x, _as_matrix(block, weights), bias, sliding, zeros)
+
+
+@reads("matmul")
+def matmul(block: Block, op: Op, a: Ref, b: Ref, *zero_points: Ref) -> Ref:
+    x = block.reshape(a, (*a.shape[:2], 1, a.shape[2]))
+    sliding = replace(_POINT, outputs=x.shape[1:3])
+    return _weighted(block, "matmul", op.result, x, b, None, sliding, tuple(map(zero_point, zero_points)))
+
+
+@reads("depthwise_conv2d")
+def depthwise_conv2d(block: Block, op: Op, x: Ref, weights: Ref, bias: Ref, *zero_points: Ref) -> Ref:
+    height, width, channels, multiplier = weights.shape
+    require(x.shape[3] == channels, f"expected {channels} input channels, found {x.shape[3]}")
+    sliding, zeros = _sliding(op, (height, width)), tuple(map(zero_point, zero_points))
+    if channels == 1:
+        matrix = block.reshape(weights, (1, height * width, multiplier))
+        return _weighted(block, "matmul", op.result, x, matrix, bias, sliding, zeros)
+    repeated = x.seen(replace(x.view, shape=(*x.shape, multiplier), strides=(*x.view.strides, 0)))
+    x = block.reshape(repeated, (*x.shape[:3], channels * multiplier)) if multiplier > 1 else x
+    weights = block.reshape(weights, (height, width, channels * multiplier))
+    return _weighted(block, "depthwise", op.result, x, weights, bias, sliding, zeros)
+
+
+@reads("transpose_conv2d")
+def transpose_conv2d(block: Block, op: Op, x: Ref, weights: Ref, bias: Ref, *zero_points: Ref) -> Ref:
+    """One convolution with a set of channels for each phase of the strides, whose results are then interleaved.
+
+    Output row q * stride + phase is the sum over j of input row q - j times filter row j * stride + phase.
+    """
+    (batches, *sizes, channels), strides, zeros = op.result.shape, op["stride"], tuple(map(zero_point, zero_points))
+    taps = [-(-weights.shape[1 + axis] // strides[axis]) for axis in (0, 1)]
+    first = [-op["out_pad"][2 * axis] // strides[axis] for axis in (0, 1)]
+    skipped = [-op["out_pad"][2 * axis] % strides[axis] for axis in (0, 1)]
+    blocks = [-(-(skipped[axis] + sizes[axis]) // strides[axis]) for axis in (0, 1)]
+
+    whole = Ref.new(weights.element, (channels, taps[0] * strides[0], taps[1] * strides[1], weights.shape[3]))
+    if weights.values is not None:
+        padding = [(0, large - small) for large, small in zip(whole.shape, weights.shape, strict=True)]
+        whole = Ref.constant(np.pad(weights.values, padding, constant_values=zeros[1]), None, weights.buffer.layers)
+    else:
+        block.copy(Ref.constant(np.broadcast_to(zeros[1], whole.shape), weights.element), whole)
+        block.copy(weights, whole.seen(whole.view.slice((0,) * 4, weights.shape)))
+    phases = block.reshape(whole, (channels, taps[0], strides[0], taps[1], strides[1], weights.shape[3]))
+    phases = phases.seen(phases.view.reverse(1).reverse(3).select((1, 3, 5, 2, 4, 0)))
+    wide = strides[0] * strides[1] * channels
+    matrix = block.reshape(phases, (1, phases.view.size // wide, wide))
+    biases = block.reshape(bias.seen(bias.view.broadcast((*strides, channels))), (wide,))
+
+    sliding = Sliding(tuple(taps), (1, 1), (1, 1), (taps[0] - 1 - first[0], taps[1] - 1 - first[1]), tuple(blocks))
+    result = View.dense(op.result.element, (batches, *blocks, wide))
+    total = block.reshape(
+        _weighted(block, "matmul", result, x, matrix, biases, sliding, zeros), (batches, *blocks, *strides, channels)
+    )
+    image = total.seen(total.view.select((0, 1, 3, 2, 4, 5)))
+    image = block.reshape(image, (batches, blocks[0] * strides[0], blocks[1] * strides[1], channels))
+    return image.seen(image.view.slice((0, *skipped, 0), op.result.shape))
+
+
+def _pool(block: Block, x: Ref, sliding: Sliding, result: View, combiner: str) -> Ref:
+    output = Ref.new(result.element, result.shape)
+    return block.write("pool", [block.with_dense_rows(x)], output, sliding=sliding, combiner=combiner)
+
+
+@reads("max_pool2d")
+def max_pool2d(block: Block, op: Op, x: Ref) -> Ref:
+    sliding = _sliding(op, op["kernel"])
+    if x.element[0] == "i":
+        x, sliding = _absorb_padding(block, x, sliding, -(1 << int(x.element[1:]) - 1))
+    return _pool(block, x, sliding, op.result, "maximum" + "_number" * (op.ignores_nan and x.element[0] == "f"))
+
+
+@reads("avg_pool2d")
+def avg_pool2d(block: Block, op: Op, x: Ref, *zero_points: Ref) -> Ref:
+    """A sum, and then a division by each window's count of real cells."""
+    sliding, (before, after) = _sliding(op, op["kernel"]), map(zero_point, zero_points)
+    cells = []
+    for axis in (0, 1):
+        starts = np.arange(sliding.outputs[axis]) * sliding.stride[axis] - sliding.padding[axis]
+        cells.append(np.minimum(starts + sliding.window[axis], x.shape[1 + axis]) - np.maximum(starts, 0))
+    counts = np.outer(*cells)[None, :, :, None]
+    require(counts.min() > 0, "a window lies wholly in the padding")
+    counts = counts[:, :1, :1] if counts.min() == counts.max() else counts
+    wide = replace(op.result, element="f32" if x.element[0] == "f" else "i32")
+    total = _pool(block, x, sliding, wide, "add")
+    if wide.element == "f32":
+        return block.elementwise("divide", [total, Ref.constant(counts, "f32")], op.result)
+    if before:
+        total = block.elementwise("sub", [total, Ref.constant(counts * before, "i32")], wide)
+    bits = np.ceil(np.log2(counts)).astype(np.int64)
+    return block.elementwise(
+        "rescale",
+        [total],
+        op.result,
+        multiplier=((2**30 + 1) << bits) // counts,
+        shift=30 + bits,
+        output_zero_point=after,
+    )
+
+
+@reads("resize")
+def resize(block: Block, op: Op, x: Ref, scale: Shape, offset: Shape, _: Shape) -> Ref:
+    require(min(scale) > 0, f"expected a positive scale, found {list(scale)}")
+    bilinear, tables = op["mode"] == "BILINEAR", []
+    for axis in (0, 1):
+        numerator, denominator = scale[2 * axis : 2 * axis + 2]
+        below, rest = np.divmod(np.arange(op.result.shape[1 + axis]) * denominator + offset[axis], numerator)
+        sources = np.stack([below, below + 1] if bilinear else [below + (2 * rest >= numerator)] * 2, axis=1)
+        weights = np.stack([numerator - rest, rest], axis=1)
+        tables.append(Ref.constant(np.clip(sources, 0, x.shape[1 + axis] - 1), "i32"))
+        tables.append(Ref.constant(weights / numerator, "f32") if x.element == "f32" else Ref.constant(weights, "i32"))
+    output = Ref.new(op.result.element, op.result.shape)
+    return block.write("resize", [block.with_dense_rows(x, 2), *tables], output, bilinear=bilinear)

@@ -1,0 +1,151 @@
+"""Running a compiled model. Nothing here needs MLIR."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import nullcontext
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tosajit.dialects.errors import ExecutionError, InputError
+from tosajit.dialects.frame import ENTRY, STOPPED, Slot
+from tosajit.dialects.names import node_of
+from tosajit.dialects.signature import TensorInfo
+
+from .cpus import cores
+from .native import NativeCode, aligned_bytes
+from .program import Program
+from .threads import Pool
+
+
+def checked_input(value: ArrayLike, expected: TensorInfo) -> np.ndarray:
+    """The value as a contiguous, aligned array in this machine's byte order. It is never cast or reshaped."""
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise InputError(f"input '{expected.name}': expected {expected}, found no array: {error}") from None
+    if array.shape != expected.shape or array.dtype.newbyteorder("=") != expected.dtype:
+        raise InputError(f"input '{expected.name}': expected {expected}, found {array.dtype.name}{list(array.shape)}")
+    flags = array.flags
+    return (
+        array
+        if flags.c_contiguous and flags.aligned and array.dtype.isnative
+        else array.astype(expected.dtype, order="C")
+    )
+
+
+class Frame:
+    """What one run needs to itself: an arena, and the pointers to its inputs and outputs."""
+
+    def __init__(self, model: "CompiledModel") -> None:
+        program = self._program = model._program
+        self._keeps = model._code, model._pool, model._state
+        self.arena = aligned_bytes(program.arena_bytes + model._threads * program.scratch_bytes)
+        self.ticks = np.zeros(len(program.steps), np.int64)
+        self._pointers = np.zeros(len(program.inputs) + len(program.outputs), np.uintp)
+        self.slots = slots = aligned_bytes(8 * len(Slot)).view(np.uintp)
+        slots[Slot.WEIGHTS], slots[Slot.ARENA] = program.weights.ctypes.data, self.arena.ctypes.data
+        slots[Slot.STATE], slots[Slot.TICKS] = model._state.ctypes.data, self.ticks.ctypes.data
+        slots[Slot.INPUTS] = self._pointers.ctypes.data
+        slots[Slot.OUTPUTS] = self._pointers.ctypes.data + 8 * len(program.inputs)
+        slots[Slot.POOL] = model._pool.address if model._pool else 0
+        self._status = slots[Slot.STATUS :].view(np.int32)
+        self._address, self._native = slots.ctypes.data, model._code.function(ENTRY)
+        self._entry = self._interruptibly if program.has_loops else self._native
+
+    def bind(self, inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray]) -> None:
+        """The caller has checked the arrays, and keeps them alive while it runs this frame."""
+        self._pointers[:] = [array.ctypes.data for array in (*inputs, *outputs)]
+
+    def run(self) -> None:
+        if status := self._entry(self._address):
+            self._status[0] = 0
+            step = self._program.steps[status - 1]
+            node = node_of(step.blamed)
+            raise ExecutionError(f"{f'node {node[1]} ({step.blamed})' if node else step.name}: {step.fault}")
+
+    def _interruptibly(self, address: int) -> int:
+        """A loop may never end, and Python handles Ctrl-C only in the main thread, so that one just waits."""
+        if threading.current_thread() is not threading.main_thread():
+            return self._native(address)
+        finished = threading.Lock()
+        finished.acquire()
+
+        def work() -> None:
+            self._native(address)
+            finished.release()
+
+        worker = threading.Thread(target=work, daemon=True)
+        try:
+            worker.start()
+            finished.acquire()
+        except BaseException:
+            self._status[0] = STOPPED
+            if worker.ident is not None:
+                worker.join()
+            self._status[0] = 0
+            raise
+        return int(self._status[0])
+
+
+class CompiledModel:
+    """A model as native code. Call it with its inputs, by position or by name, to get a tuple of new arrays.
+
+    Several threads may call it at once. If it has state, their calls take turns.
+    """
+
+    def __init__(self, program: Program, threads: int = 1) -> None:
+        self._program, self._code = program, NativeCode(program.object_code)
+        self._threads = min(threads, cores()) if program.threaded else 1
+        self._pool = Pool(self._code, self._threads) if program.threaded else None
+        self._state = aligned_bytes(program.state.size)
+        self._turn = threading.Lock() if program.variables else nullcontext()
+        self._idle: list[Frame] = []
+        self._positions = {name: i for signature in program.signatures for name, i in signature.inputs}
+        self._positions |= {info.name: i for i, info in reversed(list(enumerate(program.inputs)))}
+        self.reset()
+
+    @property
+    def inputs(self) -> tuple[TensorInfo, ...]:
+        return self._program.inputs
+
+    @property
+    def outputs(self) -> tuple[TensorInfo, ...]:
+        return self._program.outputs
+
+    def reset(self) -> None:
+        """Give every variable its first value again."""
+        with self._turn:
+            self._state[:] = self._program.state
+
+    def __call__(self, /, *positional: ArrayLike, **named: ArrayLike) -> tuple[np.ndarray, ...]:
+        values = self._in_order(positional, named) if named or len(positional) != len(self.inputs) else positional
+        inputs = list(map(checked_input, values, self.inputs))
+        outputs = tuple(np.empty(info.shape, info.dtype) for info in self.outputs)
+        try:
+            frame = self._idle.pop()
+        except IndexError:
+            frame = Frame(self)
+        frame.bind(inputs, outputs)
+        with self._turn:
+            frame.run()
+        self._idle.append(frame)
+        return outputs
+
+    def _in_order(self, positional: Sequence[ArrayLike], named: dict[str, ArrayLike]) -> list[ArrayLike]:
+        expected = ", ".join(f"'{info.name}' {info}" for info in self.inputs)
+        values = dict(enumerate(positional))
+        for name, value in named.items():
+            if name not in self._positions or self._positions[name] in values:
+                problem = "twice" if name in self._positions else "instead"
+                raise InputError(f"expected the inputs {expected}, found '{name}' {problem}")
+            values[self._positions[name]] = value
+        if len(values) != len(self.inputs):
+            raise InputError(
+                f"expected {len(self.inputs)} input{'s' * (len(self.inputs) != 1)} ({expected}), found {len(values)}"
+            )
+        return [values[i] for i in range(len(values))]
+
+    def __repr__(self) -> str:
+        inputs, outputs = (", ".join(map(str, side)) for side in (self.inputs, self.outputs))
+        return f"<tosajit.CompiledModel ({inputs}) -> ({outputs})>"

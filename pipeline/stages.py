@@ -1,0 +1,148 @@
+"""The pipeline, from a module at any saved stage down to object code."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from mlir import ir
+
+from tosajit.dialects import boundary, kernel, tfl
+from tosajit.dialects.attributes import array_of, attributes_of, to_attribute
+from tosajit.dialects.errors import InputError, UnsupportedError
+from tosajit.dialects.modules import STAGES, body, functions, operations, stage_of, to_text, verify
+from tosajit.dialects.signature import TensorInfo
+from tosajit.dialects.tosa.validation import violations
+from tosajit.passes.kernels_to_vector import kernels_to_vector
+from tosajit.passes.name_layers import name_layers
+from tosajit.passes.plan_memory import plan_memory
+from tosajit.passes.tfl_to_tosa import tfl_to_tosa
+from tosajit.passes.tosa_to_kernels import tosa_to_kernels
+from tosajit.passes.tosa_to_kernels.driver import entry_function
+
+from . import codegen
+from .native import aligned_bytes
+from .options import Options
+from .program import Program, Step, Variable
+
+Observer = Callable[[str, str, Callable[[], str]], None]
+"""Told of each pass that has run: its name, the stage that it leaves, and a function that prints the IR."""
+
+
+@dataclass(frozen=True)
+class Pass:
+    name: str
+    takes: str
+    gives: str
+    summary: str
+    run: Callable[[ir.Module, Options], None]
+
+
+def _to_kernels(module: ir.Module, options: Options) -> None:
+    select_signature(module, options.signature)
+    if found := violations(module):
+        reasons = "".join(f"\n  {f'{layer}: ' if layer else ''}{reason}" for layer, reason in found[:20])
+        raise UnsupportedError(f"expected valid TOSA 1.0 for the integer and float profiles, found:{reasons}")
+    tosa_to_kernels(module, options.target, options.opt_level)
+
+
+PASSES = (
+    Pass("name-layers", "tfl", "named", "Name each layer after its node's index", lambda m, _: name_layers(m)),
+    Pass("tfl-to-tosa", "named", "tosa", "Lower each layer to TOSA 1.0", lambda m, _: tfl_to_tosa(m)),
+    Pass("tosa-to-kernels", "tosa", "kernels", "Fuse ops, choose tiles and pack weights", _to_kernels),
+    Pass("plan-memory", "kernels", "kernels", "Give each buffer its offset", lambda m, _: plan_memory(m)),
+    Pass(
+        "kernels-to-vector",
+        "kernels",
+        "vector",
+        "Generate loops and vector code",
+        lambda m, options: kernels_to_vector(m, options.target, options.threaded, options.profiled),
+    ),
+)
+
+
+def verify_stage(module: ir.Module) -> None:
+    """MLIR's verifier, and ours for the dialects that are declared in Python."""
+    verify(module)
+    with module.context, ir.Location.unknown():
+        if stage_of(module) in ("tfl", "named"):
+            tfl.verify(module)
+        elif stage_of(module) == "kernels":
+            kernel.verify(module)
+
+
+def select_signature(module: ir.Module, signature: str | None) -> None:
+    """Leave one function to compile: that of the signature, or by default `@main`."""
+    found = functions(module)
+    keys = {s.key: name for name, function in found.items() for s in boundary.signatures(function)}
+    if signature is not None and signature not in keys:
+        raise InputError(f"expected one of the signatures {sorted(keys)}, found {signature!r}")
+    if signature is None and "main" not in found:
+        return
+    with module.context:
+        for name, function in found.items():
+            if name == (keys[signature] if signature is not None else "main"):
+                continue
+            if stage_of(module) == "tosa":
+                function.erase()
+            else:  # a node may still call it
+                function.attributes["sym_visibility"] = to_attribute("private")
+
+
+def advance(module: ir.Module, to: str, options: Options, observe: Observer | None = None) -> None:
+    """Run the passes that take a module, in place, to an MLIR stage."""
+    start = STAGES.index(stage_of(module))
+    for step in PASSES:
+        if start <= STAGES.index(step.takes) and STAGES.index(step.gives) <= STAGES.index(to):
+            step.run(module, options)
+            if observe:
+                observe(step.name, step.gives, lambda: to_text(module, elide=stage_of(module) == "kernels"))
+
+
+def build(module: ir.Module, options: Options, observe: Observer | None = None) -> Program:
+    """Compile a module at stage `tfl`, `named` or `tosa`. This uses it up."""
+    select_signature(module, options.signature)
+    advance(module, "tosa", options, observe)
+    with module.context:
+        function = entry_function(module)
+        (arguments, results), signatures = boundary.ports(function), boundary.signatures(function)
+
+    advance(module, "kernels", options, observe)
+    main, sizes = functions(module)["main"], attributes_of(module.operation)
+    weights, state = (aligned_bytes(sizes[f"tosajit.{kind}_bytes"]) for kind in ("weights", "state"))
+    states, variables = [port for port in arguments if isinstance(port, boundary.State)], []
+    for op in operations(body(main)):
+        if op.name == "kernel.weights":
+            _place(weights, op, array_of(op.attributes["value"]))
+        elif op.name == "kernel.state":
+            port = states[op.attributes["index"].value]
+            variables.append(Variable(port.name, _place(state, op, port.initial), port.initial.nbytes))
+    has_loops = any(op.name == "kernel.while" for op in kernel.statements(body(main)))
+
+    advance(module, "vector", options, observe)
+    sizes = attributes_of(module.operation)
+    code, machine = codegen.to_llvm(module, options.target), codegen.machine(options.target)
+    if observe:
+        observe("vector-to-llvm", "llvm", lambda: str(code))
+        observe("llvm-to-asm", "asm", lambda: machine.emit_assembly(code.clone()))
+    return Program(
+        target=options.target,
+        object_code=machine.emit_object(code),
+        weights=weights,
+        state=state,
+        variables=tuple(variables),
+        inputs=tuple(port for port in arguments if isinstance(port, TensorInfo)),
+        outputs=tuple(port for port in results if isinstance(port, TensorInfo)),
+        signatures=tuple(signatures),
+        steps=tuple(Step(**step | {"layers": tuple(step["layers"])}) for step in sizes["tosajit.steps"]),
+        arena_bytes=sizes["tosajit.arena_bytes"],
+        live_bytes=sizes["tosajit.live_bytes"],
+        scratch_bytes=sizes["tosajit.scratch_bytes"],
+        threaded=options.threaded,
+        has_loops=has_loops,
+    )
+
+
+def _place(memory: np.ndarray, op: ir.Operation, values: np.ndarray) -> int:
+    offset = int(op.attributes["offset"].value)
+    memory[offset : offset + values.nbytes].view(values.dtype)[:] = values.reshape(-1)
+    return offset
