@@ -105,6 +105,7 @@ class Model:
         code = schema.OperatorCodeT()
         builtin, _, custom = operator.partition(":")
         code.builtinCode, code.customCode = getattr(schema.BuiltinOperator, builtin), custom or None
+        code.version = 2 if builtin == "BROADCAST_TO" else 1  # which has no version 1
         code.deprecatedBuiltinCode = min(code.builtinCode, 127)
         self.file.operatorCodes.append(code)
         return len(self.file.operatorCodes) - 1

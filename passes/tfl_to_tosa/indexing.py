@@ -110,10 +110,11 @@ def embedding_lookup(node: Node, ids: Operand, table: Operand) -> Tensor:
 
 @lowers("ONE_HOT", types=ANY, main=2)
 def one_hot(node: Node, indices: Operand, depth: Operand, on: Operand, off: Operand) -> Tensor:
-    """An index out of range is no error here: it turns nothing on."""
+    """An index out of range is no error here: it turns nothing on. LiteRT reads 32 bits of an int64."""
     node.require_one_type(on, off)
     axis, count = tosa.normalize_axis(node.option("axis", 0), indices.rank + 1), depth.integer("the depth")
     require(count >= 0, f"expected a depth of 0 or more, found {count}")
-    index = tosa.reshape(as_index(indices), (*indices.shape[:axis], 1, *indices.shape[axis:]))
+    require(indices.dtype in INTEGERS, f"expected indices of type int32 or int64, found {indices.dtype}")
+    index = tosa.reshape(tosa.cast(indices, "i32"), (*indices.shape[:axis], 1, *indices.shape[axis:]))
     classes = tosa.reshape(tosa.arange(count), (count, *[1] * (indices.rank - axis)))
     return tosa.select(tosa.equal(index, classes), tosa.reshape(on, ()), tosa.reshape(off, ()))
