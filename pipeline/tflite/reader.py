@@ -178,7 +178,7 @@ def _values(
     if values.size < count:
         raise ModelError(f"expected a buffer with the {count} values of {dtype}{list(shape)}, found {values.size}")
     values = values[:count].reshape(shape)
-    return values.view(np.uint8) != 0 if dtype == "bool" else values
+    return np.asarray(values.view(np.uint8) != 0) if dtype == "bool" else values
 
 
 def _quantization(
