@@ -64,7 +64,7 @@ def add_n(node: Node, *terms: Operand) -> Tensor:
     node.require_one_type(*terms)
     shapes = list(dict.fromkeys(x.shape for x in terms))
     require(len(shapes) == 1, f"expected operands of one shape, found {' and '.join(str(list(s)) for s in shapes)}")
-    return functools.reduce(Tensor.__add__, terms[1:], terms[0])
+    return functools.reduce(operator.add, terms)
 
 
 @lowers("MUL", types=NUMBERS)

@@ -1,6 +1,5 @@
 """Operators that put the elements in another order, or repeat them."""
 
-import functools
 import math
 
 import numpy as np
@@ -27,8 +26,10 @@ def tile(node: Node, x: Operand, multiples: Operand) -> Tensor:
 
 @lowers("REVERSE_V2", types=ANY)
 def reverse(node: Node, x: Operand, axes: Operand) -> Tensor:
-    chosen = {tosa.normalize_axis(axis, x.rank) for axis in axes.integers("the list of axes")}
-    return functools.reduce(tosa.reverse, sorted(chosen), x)
+    y: Tensor = x
+    for axis in sorted({tosa.normalize_axis(axis, x.rank) for axis in axes.integers("the list of axes")}):
+        y = tosa.reverse(y, axis)
+    return y
 
 
 @lowers("REVERSE_SEQUENCE", types=ANY)

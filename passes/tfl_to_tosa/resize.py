@@ -71,7 +71,7 @@ class _Axis:
     @property
     def nearest(self) -> np.ndarray:
         whole = round_away(self.centres) if self.align_corners else np.floor(self.centres)
-        return np.minimum(whole.astype(np.int32), self.inputs - 1)
+        return np.asarray(np.minimum(whole, self.inputs - 1), np.int32)
 
     def grid(self, unit: int, step: int, offset: int) -> _Grid:
         common = math.gcd(unit, step, offset)
@@ -145,7 +145,8 @@ def _bilinear_in_float(x: Tensor, rows: _Axis, columns: _Axis) -> Tensor:
     top, bottom, down = rows.read(x, rows.places)
     top_left, top_right, across = columns.read(top * (1 - down), columns.places)
     bottom_left, bottom_right, _ = columns.read(bottom * down, columns.places)
-    return top_left * (1 - across) + bottom_left * (1 - across) + top_right * across + bottom_right * across
+    stay: np.ndarray = 1 - across
+    return top_left * stay + bottom_left * stay + top_right * across + bottom_right * across
 
 
 def _bilinear_in_fixed_point(x: Tensor, rows: _Axis, columns: _Axis) -> Tensor:

@@ -33,7 +33,7 @@ def codes(format: Format) -> np.ndarray:
 def reals(format: Format) -> np.ndarray:
     """What each of `codes` stands for, in float32."""
     with np.errstate(over="ignore"):
-        return np.float32(format.scale) * (codes(format) - format.zero_point).astype(np.float32)
+        return np.asarray(codes(format) - format.zero_point, np.float32) * np.float32(format.scale)
 
 
 def from_steps(x: Tensor, steps: np.ndarray, output: Format) -> Tensor:
