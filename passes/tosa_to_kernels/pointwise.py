@@ -47,7 +47,9 @@ def table(block: Block, op: Op, x: Ref, entries: Ref) -> Ref:
 
 @reads("rescale")
 def rescale(block: Block, op: Op, x: Ref, multiplier: Ref, shift: Ref, before: Ref, after: Ref) -> Ref:
-    multipliers, shifts = (known(ref, "a multiplier or shift").astype(np.int64) for ref in (multiplier, shift))
+    multipliers, shifts = (
+        known(ref, "a multiplier or shift").astype(np.int64).squeeze() for ref in (multiplier, shift)
+    )
     require(multipliers.min() >= 0, f"expected multipliers of 0 or more, found {multipliers.min()}")
     require(
         ((shifts >= 2) & (shifts <= 62)).all(), f"expected shifts from 2 to 62, found {shifts.min()} to {shifts.max()}"
