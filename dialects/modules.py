@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from mlir import ir
+from mlir._mlir_libs._mlir import globals as binding_globals
 from mlir.passmanager import PassManager
 
 from .attributes import from_attribute, to_attribute, to_attributes
@@ -15,6 +16,9 @@ FORMAT_VERSION = 1
 STAGES = ("tfl", "named", "tosa", "kernels", "vector", "llvm", "asm")
 
 _DIALECTS = ["func", "quant", "tosa", "tensor", "arith", "math", "scf", "vector", "memref", "llvm"]
+
+# The bindings look for a dialect's Python module at each op until they find it. Here are `tfl` and `kernel`.
+binding_globals.append_dialect_search_prefix(__package__)
 
 
 def new_context() -> ir.Context:

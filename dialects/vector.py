@@ -1,7 +1,8 @@
 """A thin builder of loops and typed vector values over `scf`, `vector`, `arith` and `memref`.
 
 Within `function_body`, an op without side effects is made once: asking again in the same or an inner region gives
-the same value. Generators can therefore ask for what they need where they need it.
+the same value. It is also lifted out of the loops that do not change its operands, though never out of a branch.
+Generators can therefore ask for what they need where they need it.
 """
 
 from __future__ import annotations
@@ -10,22 +11,33 @@ import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
 from mlir import ir
 
 from .attributes import NUMPY_TYPES, element_type, to_attribute, to_attributes
+from .modules import create
 
 T = TypeVar("T")
 
 
 @dataclass
+class _Region:
+    owner: ir.Operation | None
+    is_loop: bool
+    known: list[Hashable] = field(default_factory=list)
+
+
+@dataclass
 class _Function:
     entry: ir.Block
-    regions: list[dict[Hashable, Any]] = field(default_factory=lambda: [{}])
-    """The values made so far in each enclosing region, outermost first."""
+    regions: list[_Region] = field(default_factory=lambda: [_Region(None, False)])
+    """Those that enclose the insertion point, outermost first."""
+    known: dict[Hashable, Any] = field(default_factory=dict)
+    depths: dict[ir.Value, int] = field(default_factory=dict)
+    """The region in which each value is defined. Arguments and constants are absent."""
 
 
 _function: ContextVar[_Function] = ContextVar("function")
@@ -42,44 +54,61 @@ def function_body(entry: ir.Block) -> Iterator[None]:
 
 
 @contextmanager
-def region(block: ir.Block) -> Iterator[None]:
-    regions = _function.get().regions
-    regions.append({})
+def _inside(op: ir.Operation, block: ir.Block, *, is_loop: bool = False) -> Iterator[None]:
+    function = _function.get()
+    function.depths.update(dict.fromkeys(block.arguments, len(function.regions)))
+    function.regions.append(_Region(op, is_loop))
     with ir.InsertionPoint(block):
         yield
-    regions.pop()
+    for key in function.regions.pop().known:
+        del function.known[key]
 
 
-def once(key: Hashable, make: Callable[[], T], *, at_entry: bool = False) -> T:
+def _once(key: Hashable, make: Callable[[], T]) -> T:
+    """Something that the whole function can use."""
     function = _function.get()
-    for known in reversed(function.regions):
-        if key in known:
-            return known[key]  # type: ignore[no-any-return]
-    if at_entry:
+    if key not in function.known:
         with ir.InsertionPoint.at_block_begin(function.entry):
-            return function.regions[0].setdefault(key, make())  # type: ignore[no-any-return]
-    return function.regions[-1].setdefault(key, make())  # type: ignore[no-any-return]
+            function.known[key] = make()
+    return function.known[key]  # type: ignore[no-any-return]
 
 
 def effect(name: str, operands: Sequence[ir.Value], results: Sequence[ir.Type] = (), /, **attributes: Any) -> ir.OpView:
-    return ir.Operation.create(name, results, operands, to_attributes(attributes))
+    """An op that stays where it is asked for."""
+    return _defined(ir.Operation.create(name, results, operands, to_attributes(attributes)))
 
 
-def pure(name: str, operands: Sequence[ir.Value], result: ir.Type, /, **attributes: Any) -> ir.Value:
-    key = (name, *operands, result, *attributes.values())
-    return once(key, lambda: effect(name, operands, [result], **attributes).result)
+def _defined(op: ir.OpView) -> ir.OpView:
+    function = _function.get()
+    function.depths.update(dict.fromkeys(op.results, len(function.regions) - 1))
+    return op
+
+
+def pure(name: str, operands: Sequence[ir.Value], result: ir.Type, /, *, lift: bool = True, **attributes: Any) -> ir.Value:
+    """An op without side effects."""
+    function, key = _function.get(), (name, *operands, result, *attributes.values())
+    if (value := function.known.get(key)) is not None:
+        return value
+    regions, needed = function.regions, max((function.depths.get(operand, 0) for operand in operands), default=0)
+    depth, before = len(regions) - 1, None
+    while lift and depth > needed and regions[depth].is_loop:
+        depth, before = depth - 1, ir.InsertionPoint(regions[depth].owner)
+    value = ir.Operation.create(name, [result], operands, to_attributes(attributes), ip=before).result
+    function.known[key], function.depths[value] = value, depth
+    regions[depth].known.append(key)
+    return value
 
 
 def vector_type(element: str, lanes: int) -> ir.Type:
-    return once((element, lanes), lambda: ir.VectorType.get([lanes], element_type(element)))
+    return _once((element, lanes), lambda: ir.VectorType.get([lanes], element_type(element)))
 
 
 def scalar(value: int, element: str = "index") -> ir.Value:
     def make() -> ir.Value:
         kind = ir.IndexType.get() if element == "index" else element_type(element)
-        return effect("arith.constant", (), [kind], value=ir.IntegerAttr.get(kind, value)).result
+        return create("arith.constant", (), [kind], value=ir.IntegerAttr.get(kind, value)).result
 
-    return once(("scalar", value, element), make, at_entry=True)
+    return _once(("scalar", value, element), make)
 
 
 # Indices
@@ -348,16 +377,16 @@ def constant(values: Sequence[float] | np.ndarray, element: str) -> Vec:
             attribute = ir.DenseElementsAttr.get_splat(kind, to_attribute(bool(array[0])))
         else:
             attribute = ir.DenseElementsAttr.get(array, type=kind)
-        return effect("arith.constant", (), [kind], value=attribute).result
+        return create("arith.constant", (), [kind], value=attribute).result
 
-    return Vec(once((element, array.tobytes()), make, at_entry=True), element, array.size)
+    return Vec(_once((element, array.tobytes()), make), element, array.size)
 
 
 def splat(value: float, element: str, lanes: int) -> Vec:
     def make() -> Vec:
         return Vec(constant([value] * lanes, element).value, element, lanes, value)
 
-    return once(("splat", repr(value), element, lanes), make, at_entry=True)
+    return _once(("splat", repr(value), element, lanes), make)
 
 
 def broadcast(index: Index, element: str, lanes: int) -> Vec:
@@ -413,7 +442,8 @@ class Memory:
 
     def read(self, lanes: int) -> Vec:
         """A load that may be reused: the caller knows that nothing writes here in the rest of the region."""
-        return replace(self, constant=True).load(lanes)
+        kind = vector_type(self.element, lanes)
+        return Vec(pure("vector.load", [self.value, self.start.value], kind, lift=False), self.element, lanes)
 
     def store(self, vector: Vec) -> None:
         effect("vector.store", [vector.value, self.value, self.start.value])
@@ -435,7 +465,7 @@ def loop(start: Index | int, stop: Index | int | None = None) -> Iterator[Index]
         return
     op = ir.Operation.create("scf.for", (), [first.value, end.value, scalar(1)], regions=1)
     block = op.regions[0].blocks.append(scalar(0).type)
-    with region(block):
+    with _inside(op, block, is_loop=True):
         yield Index.of(block.arguments[0])
         effect("scf.yield", ())
 
@@ -462,25 +492,25 @@ def fold(
         "scf.for", types, [first.value, end.value, scalar(1), *(v.value for v in values)], regions=1
     )
     block = op.regions[0].blocks.append(scalar(0).type, *types)
-    with region(block):
+    with _inside(op, block, is_loop=True):
         turn_index, *carried = block.arguments
         effect("scf.yield", [vector.value for vector in step(Index.of(turn_index), typed(carried))])
-    return typed(op.results)
+    return typed(_defined(op).results)
 
 
 def branch(condition: ir.Value, then: Callable[[], object], otherwise: Callable[[], object] | None = None) -> None:
     op = ir.Operation.create("scf.if", (), [condition], regions=2)
     for place, build in zip(op.regions, (then, otherwise), strict=True):
         if build:
-            with region(place.blocks.append()):
+            with _inside(op, place.blocks.append()):
                 build()
                 effect("scf.yield", ())
 
 
 def repeat_while(condition: Callable[[], ir.Value], step: Callable[[], object]) -> None:
     op = ir.Operation.create("scf.while", (), (), regions=2)
-    with region(op.regions[0].blocks.append()):
+    with _inside(op, op.regions[0].blocks.append()):
         effect("scf.condition", [condition()])
-    with region(op.regions[1].blocks.append()):
+    with _inside(op, op.regions[1].blocks.append()):
         step()
         effect("scf.yield", ())

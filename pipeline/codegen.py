@@ -52,5 +52,11 @@ def to_llvm(module: ir.Module, target: Target) -> llvm.ModuleRef:
 
 
 def _optimise(code: llvm.ModuleRef, cpu: llvm.TargetMachine) -> None:
+    import os
     builder = llvm.create_pass_builder(cpu, llvm.create_pipeline_tuning_options(speed_level=1))
-    builder.getModulePassManager().run(code, builder)
+    if os.environ.get("PP") == "O1":
+        return builder.getModulePassManager().run(code, builder)
+    passes = llvm.create_new_module_pass_manager()
+    for p in os.environ.get("PP", "instruction_combine simplify_cfg loop_rotate").split():
+        getattr(passes, f"add_{p}_pass")()
+    passes.run(code, builder)

@@ -83,8 +83,6 @@ def _staged_row(code: Code, s: Depthwise, image: Memory, task: Index, y: Index) 
             lambda: _stage(code, s, image + source * down, line, cells, pitch),
             lambda: fill(code, line, cells * cell_size, s.fill),
         )
-    for ky in range(min(s.window[0], 5)):  # work these out once for the whole row
-        _ = slot(Index.of(ky * s.dilation[0])).start.value
     with vector.loop(tiles(s.outputs[1], s.tile[0])) as index:
         x = tile_start(index, s.outputs[1], s.tile[0])
 

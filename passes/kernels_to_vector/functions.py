@@ -120,7 +120,7 @@ def _sine(x: Vec, quarter_turns: int, exact: str) -> Vec:
     y = (y.bitcast("i32") ^ biased.bitcast("i64").to("i32") << 31).bitcast("f32")
     huge = abs(x) > 2.0**20
     turns = Index.of(vector.pure("arith.index_castui", [huge.any()], vector.scalar(0).type))
-    return vector.fold(0, turns, [y], lambda *_: [select(huge, x.apply(exact), y)])[0]
+    return vector.fold(0, turns, [y], lambda *_: [select(huge, x.apply(exact, lift=False), y)])[0]
 
 
 def sin(x: Vec) -> Vec:
