@@ -82,11 +82,10 @@ def sqrt(node: Node, x: Operand) -> Tensor:
 
 
 def _square_root(x: Tensor) -> Tensor:
-    """x * rsqrt(x), which is NaN at 0 and at infinity, and can miss a whole root by a bit."""
-    estimate = x * tosa.rsqrt(x)
+    """Unlike x * rsqrt(x) this is right at 0 and at infinity. It can miss by a bit, which a whole root must not."""
+    estimate = tosa.reciprocal(tosa.rsqrt(x))
     whole = tosa.floor(estimate + 0.5)
-    root = tosa.select(tosa.equal(whole * whole, x), whole, estimate)
-    return tosa.select(tosa.equal(x, 0) | tosa.equal(x, math.inf), x, root)
+    return tosa.select(tosa.equal(whole * whole, x), whole, estimate)
 
 
 @lowers("RSQRT", types=(*FLOAT, *SIGNED))

@@ -10,8 +10,8 @@ from tosajit.dialects.modules import body, create, create_function
 from .graph import Block, Ref
 
 # Ours at every level: addressing, the ops that must check an index or a divisor, and those that upstream computes
-# otherwise than the specification.
-_ALWAYS_OURS = {"reshape", "identity", "gather", "scatter", "intdiv"}
+# otherwise than the specification: its integer RESIZE truncates a negative position instead of flooring it.
+_ALWAYS_OURS = {"reshape", "identity", "gather", "scatter", "intdiv", "resize"}
 _RARE = {"conv3d"}
 _LARGEST_INLINE = 513  # zero points, multipliers and tables must stay constants for upstream's patterns
 

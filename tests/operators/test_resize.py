@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from one_node import QUANTIZED, build, cases, check, check_refused, given_as, noise
+from reference import assert_matches
 
 import tosajit
 
@@ -37,6 +38,11 @@ def test_drawn_sizes(operator, dtype, source, target, mode, channels):
 def test_nearest_where_float32_and_fractions_differ(case):
     source, target, mode = case
     check("RESIZE_NEAREST_NEIGHBOR", noise((1, source, source, 2)), [target, target], **mode)
+
+
+def test_plain_loops_repeat_the_edge_before_the_first_pixel():
+    content, inputs = build("RESIZE_BILINEAR", noise((1, 3, 3, 2), "int8"), [6, 6], **HALF)
+    assert_matches(content, *inputs, opt_level=0)
 
 
 def test_bilinear_follows_float32_positions_in_a_wide_picture():
