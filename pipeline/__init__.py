@@ -1,7 +1,12 @@
-"""tosajit compiles TFLite models to vector code, bit-exact with LiteRT's reference kernels."""
+"""tosajit compiles TFLite models to vector code, bit-exact with LiteRT's reference kernels.
 
-from .api import check, compile, load, lower
+The names in `__all__` are the public interface, which docs/interface.md describes. Submodules may change.
+"""
+
+from .api import check, compile, load, lower, run_passes
 from .dialects.errors import Error
 from .dialects.limits import limits
 from .interpreter import Interpreter
 from .runtime import CompiledModel
+
+__all__ = ["CompiledModel", "Error", "Interpreter", "check", "compile", "limits", "load", "lower", "run_passes"]

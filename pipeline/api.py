@@ -1,55 +1,107 @@
 """The public functions. Each imports MLIR only when it has to compile."""
 
-import os
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .options import Options
+from tosajit.dialects.errors import InputError, NodeSupport
+from tosajit.dialects.target import Target
+
+from .files import AnyPath
+from .options import InputShapes, Options, checked_shapes, checked_threads, resolve_target, runnable
+from .recipe import Recipe
 from .runtime import CompiledModel
+from .sources import Model, read_source
 
-
-def load(model: Any, *, input_shapes: Any = None, signature: str | None = None) -> Any:
+if TYPE_CHECKING:
     from mlir import ir
-
-    from tosajit.dialects.modules import new_context, to_text
-
-    from .tflite import importer, reader
-
-    if isinstance(model, ir.Module):
-        return ir.Module.parse(to_text(model), new_context())
-    content = Path(model).read_bytes() if isinstance(model, str | os.PathLike) else model
-    if reader.is_tflite(content):
-        return importer.import_model(reader.read(content), input_shapes, signature)
-    return ir.Module.parse(content, new_context())
 
 
 def compile(
-    model: Any,
+    model: Model,
     *,
     threads: int = 1,
-    input_shapes: Any = None,
+    input_shapes: InputShapes | None = None,
     signature: str | None = None,
-    target: Any = None,
+    target: str | Target | None = None,
     opt_level: int = 2,
+    dump_dir: AnyPath | None = None,
     cache: bool = True,
+    backends: Sequence[str] = ("jit",),
 ) -> CompiledModel:
-    from . import stages
+    """Compile a model to native code for this machine.
 
-    options = Options(
-        opt_level=opt_level, signature=signature, threaded=threads > 1, **({"target": target} if target else {})
-    )
-    return CompiledModel(stages.build(load(model, input_shapes=input_shapes, signature=signature), options), threads)
+    Args:
+        model: The path or the bytes of a TFLite model or of MLIR, or an `mlir.ir.Module`, which is not changed.
+        threads: How many threads share each call. Results do not depend on it.
+        input_shapes: Shapes in place of the stored ones, by input name or position.
+        signature: The signature to compile. By default, the model's first subgraph.
+        target: A triple, which must be one that this machine runs.
+        opt_level: 0 for plain loops, an independent and slow path; otherwise vector kernels.
+        dump_dir: A folder that gets one file for each stage.
+        cache: Whether to look in the disk cache and add to it.
+        backends: Where nodes run, in order of preference.
+    """
+    if list(backends) != ["jit"]:
+        raise InputError(f"backends: expected ('jit',), found {backends!r}")
+    threads = checked_threads(threads)
+    options = Options(runnable(resolve_target(target)), opt_level, signature, threaded=threads > 1)
+    recipe = Recipe(read_source(model), checked_shapes(input_shapes), options, cache)
+    return CompiledModel(recipe.program(dump_dir), threads)
 
 
-def lower(model: Any, to: str = "tosa") -> Any:
-    from . import stages
+def load(model: Model, *, input_shapes: InputShapes | None = None, signature: str | None = None) -> ir.Module:
+    """A new, verified module: a TFLite model at stage `tfl`, and IR at the stage where it was saved.
 
-    module = load(model)
-    stages.advance(module, to, Options())
+    `input_shapes` applies to the inputs of `signature`, or by default to those of the first subgraph.
+    """
+    from .loading import load_module
+
+    return load_module(read_source(model), checked_shapes(input_shapes), signature)
+
+
+def run_passes(module: ir.Module, passes: Iterable[str | Callable[[ir.Module], object]]) -> ir.Module:
+    """Run passes on a module in place, verify it after each, and return it.
+
+    A pass is the name of one of ours, an upstream pass in MLIR's pipeline syntax, or a function that changes the
+    module. A function runs with the module's context entered.
+    """
+    from . import pass_runner
+
+    pass_runner.run(module, [passes] if isinstance(passes, str) or callable(passes) else passes, Options())
     return module
 
 
-def check(model: Any) -> Any:
-    from tosajit.passes.tfl_to_tosa import try_lowering
+def lower(
+    model: Model,
+    to: str = "tosa",
+    *,
+    threads: int = 1,
+    input_shapes: InputShapes | None = None,
+    signature: str | None = None,
+    target: str | Target | None = None,
+    opt_level: int = 2,
+    dump_dir: AnyPath | None = None,
+) -> Any:
+    """A new `mlir.ir.Module` at stage `tfl`, `named`, `tosa`, `kernels` or `vector`, or the text of `llvm` or `asm`.
 
-    return try_lowering(lower(model, "named"))[1]
+    The arguments are those of `compile`, and the target need not be this machine.
+    """
+    from . import driver
+    from .dumps import Dump
+
+    options = Options(resolve_target(target), opt_level, signature, threaded=checked_threads(threads) > 1)
+    dumps = [] if dump_dir is None else [Dump(Path(dump_dir))]
+    return driver.lower(read_source(model), to, checked_shapes(input_shapes), options, dumps)
+
+
+def check(model: Model, *, input_shapes: InputShapes | None = None, signature: str | None = None) -> list[NodeSupport]:
+    """For each node that `compile` would reach: its `index`, `operator`, `name`, `supported` and `reason`.
+
+    This runs each node's real lowering and validates the TOSA that it makes.
+    """
+    from . import driver
+
+    return driver.check(read_source(model), checked_shapes(input_shapes), Options(signature=signature))

@@ -1,10 +1,17 @@
-"""What a compilation depends on, beside the model."""
+"""What a compilation depends on, beside the model, and the checks on what users pass for it."""
 
+import operator
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
+from tosajit.dialects.errors import InputError
 from tosajit.dialects.target import Target
 
 from .cpus import host
+
+InputShapes = Mapping[Any, Sequence[int]]
+"""Shapes by an input's name, its name in a signature, or its position."""
 
 
 @dataclass(frozen=True)
@@ -14,3 +21,50 @@ class Options:
     signature: str | None = None
     threaded: bool = False
     profiled: bool = False
+
+    def __post_init__(self) -> None:
+        if self.opt_level not in (0, 1, 2, 3):
+            raise InputError(f"opt_level: expected 0, 1, 2 or 3, found {self.opt_level!r}")
+        if not isinstance(self.signature, str | None):
+            raise InputError(f"signature: expected a name, found {self.signature!r}")
+
+
+def checked_threads(threads: Any) -> int:
+    if not hasattr(threads, "__index__") or threads < 1:
+        raise InputError(f"threads: expected an integer of 1 or more, found {threads!r}")
+    return operator.index(threads)
+
+
+def checked_shapes(input_shapes: Any) -> dict[str | int, tuple[int, ...]]:
+    """A copy made of plain strings and integers."""
+    try:
+        return {
+            key if isinstance(key, str) else operator.index(key): tuple(map(operator.index, shape))
+            for key, shape in ({} if input_shapes is None else input_shapes).items()
+        }
+    except (TypeError, AttributeError):
+        expected = "a mapping from names or positions to lists of integers"
+        raise InputError(f"input_shapes: expected {expected}, found {input_shapes!r}") from None
+
+
+def resolve_target(target: str | Target | None) -> Target:
+    """The host's CPU for the host's architecture, and the baseline for any other."""
+    if not isinstance(target, str):
+        if not isinstance(target, Target | None):
+            raise InputError(f"target: expected a triple, found {target!r}")
+        return target or host()
+    baselines = {"x86_64": ("x86-64-v2", ("sse4.2",)), "aarch64": ("generic", ("neon",))}
+    architecture = Target.of(target, "", ()).architecture
+    if architecture not in baselines:
+        raise InputError(f"target: expected a triple for {' or '.join(baselines)}, found {target!r}")
+    return host() if architecture == host().architecture else Target.of(target, *baselines[architecture])
+
+
+def runnable(target: Target) -> Target:
+    """Refuse code that would stop this process with an illegal instruction."""
+    if target.architecture != host().architecture:
+        found = f"{target.triple}: `lower` and `build` take any target"
+        raise InputError(f"target: expected {host().architecture} for code that runs here, found {found}")
+    if missing := sorted(set(target.features) - set(host().features)):
+        raise InputError(f"target: code for {target.cpu} cannot run on this CPU, which lacks {', '.join(missing)}")
+    return target

@@ -92,7 +92,7 @@ def advance(module: ir.Module, to: str, options: Options, observe: Observer | No
     """Run the passes that take a module, in place, to an MLIR stage."""
     start = STAGES.index(stage_of(module))
     for step in PASSES:
-        if start <= STAGES.index(step.takes) and STAGES.index(step.gives) <= STAGES.index(to):
+        if start < STAGES.index(step.gives) <= STAGES.index(to):
             step.run(module, options)
             if observe:
                 observe(step.name, step.gives, lambda: to_text(module, elide=stage_of(module) == "kernels"))

@@ -1,0 +1,51 @@
+"""The `tosajit` command. Each subcommand is the function of that name in the module of that name."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated, NoReturn
+
+import typer
+
+from tosajit.dialects.errors import Error
+
+from .bench import bench
+from .check import check
+from .lower import lower
+from .opt import opt
+from .output import printable
+from .run import run
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (run, check, lower, opt, bench):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"tosajit {version('tosajit')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Compile TFLite models through TOSA to vector code, bit-exact with LiteRT's reference kernels."""
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Exit with 0 when done, 1 for a bad or unsupported model or input, and 2 for wrong usage."""
+    try:
+        app(arguments, prog_name="tosajit")
+    except Error as error:
+        print("\n".join(map(printable, f"error: {error}".split("\n"))), file=sys.stderr)
+        sys.exit(1)
+    sys.exit(0)

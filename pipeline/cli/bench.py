@@ -1,0 +1,76 @@
+"""`tosajit bench`."""
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from importlib.util import find_spec
+from typing import Annotated
+
+import numpy as np
+import typer
+
+from .. import api
+from ..runtime import Frame
+from ..sources import read_source
+from ..timing import median_seconds, sample_inputs
+from .arguments import Cache, Json, ModelPath, OptLevel, Shapes, Threads, parse_shapes
+from .output import print_json, print_table, printable
+
+_ROUNDS = 5
+_REST = 0.03  # seconds for the other runtime's workers to stop spinning
+
+
+def bench(
+    model: ModelPath,
+    seconds: Annotated[float, typer.Option(min=0, metavar="S", help="How long to time each runtime.")] = 1.0,
+    json: Json = False,
+    shape: Shapes = None,
+    threads: Threads = 1,
+    opt_level: OptLevel = 2,
+    cache: Cache = True,
+) -> None:
+    """Measure the median latency, in turns with XNNPACK when LiteRT is installed."""
+    source = read_source(model)
+    compiled = api.compile(source, threads=threads, input_shapes=parse_shapes(shape), opt_level=opt_level, cache=cache)
+    inputs, outputs = sample_inputs(compiled.inputs), [np.empty(y.shape, y.dtype) for y in compiled.outputs]
+    frame = Frame(compiled)
+    frame.bind(inputs, outputs)
+    runtimes: dict[str, Callable[[], object]] = {"tosajit": frame.run}
+    note = None
+    if source.kind == "tflite" and not find_spec("ai_edge_litert"):
+        note = "To compare with XNNPACK: pip install ai-edge-litert"
+    elif source.kind == "tflite":
+        try:
+            runtimes["xnnpack"] = _xnnpack(source.content, inputs, threads)
+        except (ValueError, RuntimeError) as error:
+            note = f"LiteRT does not run this model: {error}"
+
+    rounds: dict[str, list[float]] = {name: [] for name in runtimes}
+    for _ in range(_ROUNDS):
+        for name, call in runtimes.items():
+            time.sleep(_REST)
+            rounds[name].append(1e6 * median_seconds(call, seconds / _ROUNDS))
+    medians = {name: statistics.median(times) for name, times in rounds.items()}
+
+    if json:
+        print_json({"threads": threads} | {f"{name}_us": us for name, us in medians.items()})
+        return
+    rows = [(name, f"{us:,.1f}", f"{us / medians['tosajit']:.2f}") for name, us in medians.items()]
+    print_table(["Runtime", ">Median µs", ">Relative time"], rows)
+    if note:
+        print(f"\n{printable(note)}")
+
+
+def _xnnpack(content: bytes, inputs: Sequence[np.ndarray], threads: int) -> Callable[[], object]:
+    from ai_edge_litert.interpreter import Interpreter
+
+    peer = Interpreter(model_content=content, num_threads=threads)
+    pairs = list(zip(peer.get_input_details(), inputs, strict=True))
+    for detail, value in pairs:
+        if tuple(detail["shape"]) != value.shape:
+            peer.resize_tensor_input(detail["index"], value.shape)
+    peer.allocate_tensors()
+    for detail, value in pairs:
+        peer.set_tensor(detail["index"], value)
+    peer.invoke()
+    return lambda: peer.invoke()

@@ -1,0 +1,55 @@
+"""`tosajit lower`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..files import write_file
+from ..options import Options, resolve_target
+from ..sources import read_source
+from .arguments import ModelPath, OptLevel, Shapes, SignatureKey, Threads, Triple, parse_shapes, protect
+from .output import print_code
+
+Stage = StrEnum("Stage", ["tfl", "named", "tosa", "kernels", "vector", "llvm", "asm"])
+
+
+def lower(
+    model: ModelPath,
+    to: Annotated[Stage | None, typer.Option(help="The stage to stop at: tosa, or with --dump-dir, asm.")] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write it whole.")] = None,
+    dump_dir: Annotated[Path | None, typer.Option(metavar="DIR", help="Write one file for each stage.")] = None,
+    dump_passes: Annotated[
+        bool, typer.Option("--dump-passes", help="Also write the IR after every pass, to DIR/passes.")
+    ] = False,
+    shape: Shapes = None,
+    signature: SignatureKey = None,
+    target: Triple = None,
+    threads: Threads = 1,
+    opt_level: OptLevel = 2,
+) -> None:
+    """Print a model's IR at a stage, with layer names and with large constants elided."""
+    if dump_passes and not dump_dir:
+        raise typer.BadParameter("it needs --dump-dir", param_hint="--dump-passes")
+    protect([model], output)
+    source, stage = read_source(model), to.value if to else "asm" if dump_dir and not output else "tosa"
+    options = Options(resolve_target(target), opt_level, signature, threaded=threads > 1)
+
+    from tosajit.dialects.modules import to_text
+
+    from .. import driver
+    from ..dumps import Dump
+    from ..printing import abridged
+
+    lowered = driver.lower(
+        source, stage, parse_shapes(shape), options, [Dump(dump_dir, dump_passes)] if dump_dir else []
+    )
+    if output:
+        write_file(output, lowered if isinstance(lowered, str) else to_text(lowered))
+    elif dump_dir:
+        print(f"wrote the stages down to {stage} in {dump_dir}")
+    elif isinstance(lowered, str):
+        print_code(lowered, "llvm" if stage == "llvm" else "gas")
+    else:
+        print_code(abridged(lowered), "mlir")

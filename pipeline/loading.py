@@ -1,0 +1,48 @@
+"""From a source to a verified module in a context of its own."""
+
+from mlir import ir
+
+from tosajit.dialects.errors import InputError, ModelError, UnsupportedError
+from tosajit.dialects.modules import describe, new_context, stage_of
+
+from .foreign import accelerator_model
+from .options import InputShapes
+from .printing import is_abridged
+from .sources import Source
+from .stages import verify_stage
+from .tflite import importer, reader
+from .tflite.records import Subgraph
+
+SAVED_STAGES = ("tfl", "named", "tosa")
+"""The stages from which compilation can go on."""
+
+
+def load_module(source: Source, input_shapes: InputShapes | None = None, signature: str | None = None) -> ir.Module:
+    with source.blamed():
+        if source.kind == "tflite":
+            graphs = reader.read(source.content)
+            _refuse_accelerator_model(graphs)
+            return importer.import_model(graphs, input_shapes, signature)
+        if input_shapes:
+            raise InputError("input_shapes: expected a TFLite model, found IR, whose shapes are fixed")
+        module = _parse(source)
+        if (stage := stage_of(module)) not in SAVED_STAGES:
+            raise ModelError(f"expected IR at one of the stages {', '.join(SAVED_STAGES)}, found stage {stage}")
+        verify_stage(module)
+        return module
+
+
+def _refuse_accelerator_model(graphs: list[Subgraph]) -> None:
+    for node in (node for graph in graphs for node in graph.nodes if node.operator == "CUSTOM"):
+        if found := accelerator_model(node.options["code"]):
+            raise UnsupportedError(f"expected a model of TFLite operators, found {found}")
+
+
+def _parse(source: Source) -> ir.Module:
+    if source.kind == "text" and is_abridged(source.content.decode()):
+        raise ModelError("expected whole IR, found its constants elided: write it with `tosajit lower -o FILE`")
+    try:
+        return ir.Module.parse(source.content, new_context())
+    except ir.MLIRError as error:
+        reasons = describe(error).replace('"-":', "line ")
+        raise ModelError(f"expected valid MLIR, found an error at {reasons}") from None

@@ -1,0 +1,90 @@
+"""The one place that reads what a user passes as a model. Content decides the kind, never a suffix."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from tosajit.dialects.errors import InputError, ModelError
+
+from .files import AnyPath
+from .foreign import identify
+
+if TYPE_CHECKING:
+    from mlir import ir
+
+Model: TypeAlias = "AnyPath | bytes | bytearray | memoryview | ir.Module | Source"
+Kind = Literal["tflite", "bytecode", "text"]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A model's bytes, which later changes to the user's file or module do not reach."""
+
+    kind: Kind
+    content: bytes = field(repr=False)
+    path: str | None = None
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Put the file's name before any complaint about its content."""
+        try:
+            yield
+        except ModelError as error:
+            raise (type(error)(f"{self.path}: {error}") if self.path else error) from None
+
+
+def read_source(model: Model) -> Source:
+    """This imports no MLIR, so that a cache hit need not."""
+    if isinstance(model, Source):
+        return model
+    if isinstance(model, bytes | bytearray | memoryview):
+        return _classify(bytes(model), None)
+    if isinstance(model, str | os.PathLike):
+        return _classify(_read(os.fsdecode(model)), os.fsdecode(model))
+    if "mlir.ir" in sys.modules and isinstance(model, sys.modules["mlir.ir"].Module):
+        return Source("bytecode", _bytecode(model))
+    raise InputError(f"expected a model as a path, bytes or an mlir.ir.Module, found {type(model).__name__}")
+
+
+def _read(path: str) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except IsADirectoryError:
+        saved_model = (Path(path) / "saved_model.pb").exists()
+        found = "a TensorFlow SavedModel: convert it to TFLite first" if saved_model else "a folder"
+        raise ModelError(f"{path}: expected a model file, found {found}") from None
+    except (OSError, ValueError) as error:
+        if "func.func" in path:
+            raise ModelError("expected a path, found a string of MLIR: pass it as bytes, with `.encode()`") from None
+        raise ModelError(f"cannot read '{path[:1000]}': {getattr(error, 'strerror', error)}") from None
+
+
+def _bytecode(module: ir.Module) -> bytes:
+    from .stages import verify_stage
+
+    verify_stage(module)
+    module.operation.write_bytecode(stream := io.BytesIO())
+    return stream.getvalue()
+
+
+def _classify(content: bytes, path: str | None) -> Source:
+    if content[4:8] == b"TFL3":
+        return Source("tflite", content, path)
+    if content[:4] == b"ML\xefR":
+        return Source("bytecode", content, path)
+    found = identify(content)
+    if found is None:
+        wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = io.TextIOWrapper(io.BytesIO(content), "utf-16" if wide else "utf-8-sig", errors="replace").read()
+        if "func" in text and "\0" not in text:
+            return Source("text", text.encode(), path)
+        found = f"{len(content):,} bytes that start with {content[:16]!r}"
+    raise ModelError(f"{f'{path}: ' if path else ''}expected a TFLite model or MLIR, found {found}")

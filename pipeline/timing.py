@@ -1,0 +1,35 @@
+"""What the commands that measure time share."""
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from tosajit.dialects.signature import TensorInfo
+
+
+def sample_inputs(infos: Sequence[TensorInfo]) -> list[np.ndarray]:
+    """Seeded values. Wide integers are usually indices or lengths, so they are 0 or 1."""
+    rng, arrays = np.random.default_rng(0), []
+    for info in infos:
+        if info.dtype.kind == "f":
+            values = rng.uniform(-1, 1, info.shape)
+        elif info.dtype.kind == "b" or info.dtype.itemsize > 2:
+            values = rng.integers(0, 2, info.shape)
+        else:
+            values = rng.integers(np.iinfo(info.dtype).min, np.iinfo(info.dtype).max, info.shape, endpoint=True)
+        arrays.append(np.asarray(values, info.dtype))
+    return arrays
+
+
+def median_seconds(call: Callable[[], object], seconds: float) -> float:
+    """The median time of as many calls as fit in `seconds`, and at least three, after one to warm up."""
+    call()
+    times: list[float] = []
+    end = time.perf_counter() + seconds
+    while len(times) < 3 or time.perf_counter() < end:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
