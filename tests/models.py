@@ -11,6 +11,7 @@ _SHARED_OPTIONS = {
     "Pool2D": "AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D",
     "Reducer": "MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_PROD REDUCE_ANY REDUCE_ALL",
     "L2Norm": "L2_NORMALIZATION",
+    "SequenceRNN": "UNIDIRECTIONAL_SEQUENCE_RNN",
     "Conv3D": "CONV_3D_TRANSPOSE",
 }
 _ENUMERATIONS = (schema.Padding, schema.ActivationFunctionType, schema.TensorType, schema.MirrorPadMode)

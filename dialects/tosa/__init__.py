@@ -14,7 +14,5 @@ from .layout import (
     around, broadcast_shape, broadcast_to, concat, gather, identity, normalize_axis, pad, reshape, reverse, scatter,
     slice_, slice_axis, tile, transpose, with_rank,
 )  # fmt: skip
-from .reductions import (
-    Window, argmax, avg_pool2d, convolve, matmul, max_pool2d, reduce, resize, rfft2d, transpose_conv2d,
-)  # fmt: skip
+from .reductions import Window, argmax, avg_pool2d, convolve, matmul, max_pool2d, reduce, resize, transpose_conv2d
 from .tensor import Shape, Tensor, Value, arange, constant, custom, wrap

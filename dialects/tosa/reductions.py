@@ -9,9 +9,8 @@ import numpy as np
 
 from ..attributes import element_type
 from ..errors import require
-from ..modules import create
 from .layout import normalize_axis, reshape, slice_
-from .tensor import Shape, Tensor, constant, emit, enumerator, i32, tensor_type, wrap
+from .tensor import Shape, Tensor, constant, emit, enumerator, i32
 
 _REDUCTIONS = {"sum": np.sum, "product": np.prod, "max": np.max, "min": np.min, "all": np.all, "any": np.any}
 _ACCUMULATORS = {"i8": "i32", "i16": "i48"}
@@ -176,13 +175,6 @@ def avg_pool2d(x: Tensor, windows: Sequence[Window], zero_point: int = 0) -> Ten
     """The mean of the cells that are not padding, each less the zero point, plus the zero point."""
     zero = constant([zero_point], x.element)
     return _pool("avg_pool2d", x, windows, zero, zero, acc_type=element_type("f32" if x.is_float else "i32"))
-
-
-def rfft2d(x: Tensor) -> tuple[Tensor, Tensor]:
-    """The real and imaginary parts, [N, H, W / 2 + 1], of the transform of [N, H, W]. H and W are powers of two."""
-    half = tensor_type((*x.shape[:2], x.shape[2] // 2 + 1), x.element)
-    real, imaginary = map(wrap, create("tosa.rfft2d", [x.use()], [half, half]).results)
-    return real, imaginary
 
 
 def resize(x: Tensor, mode: str, scale: Shape, offset: Shape, border: Shape) -> Tensor:

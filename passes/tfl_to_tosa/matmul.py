@@ -22,6 +22,7 @@ _SECOND_FACTORS = {"float32": ("float32", "int8"), "int8": ("int8",), "int16": (
 
 @lowers("FULLY_CONNECTED", types=(*FLOAT, *QUANTIZED))
 def fully_connected(node: Node, x: Operand, weights: Operand, bias: Operand | None = None) -> Tensor:
+    """The reference has a kernel of its own for weights that are stored sparse, and it rounds like a convolution."""
     require_rank(weights, 2, "weights")
     require(node.option("weights_format", "DEFAULT") == "DEFAULT", "shuffled weights are not supported")
     units, depth = weights.shape
@@ -33,7 +34,8 @@ def fully_connected(node: Node, x: Operand, weights: Operand, bias: Operand | No
     if x.is_float:
         y = float_dot(node, rows, weights, bias)
     else:
-        y = weighted_sum(node, pointwise, rows, weights, bias, Rounding.REAL)
+        rounding = Rounding.DOUBLE if node.option("sparse_weights", False) else Rounding.REAL
+        y = weighted_sum(node, pointwise, rows, weights, bias, rounding)
     return tosa.reshape(y, (*x.shape[:-1], units) if keep else (rows.shape[0], units))
 
 

@@ -12,6 +12,8 @@ from tosajit.dialects.tosa.arithmetic import apply_scale
 
 from .operands import Format, Operand
 
+_SATURATED = 2.0**17  # a result this large saturates 16 bits, whatever the zero point
+
 
 class Rounding(Enum):
     DOUBLE = "the product over 2^31 with ties up, then the rest of the shift with ties away from zero"
@@ -99,11 +101,27 @@ def requantize(x: Operand, output: Format) -> Tensor:
 def _rescale_real(x: Tensor, ratios: np.ndarray, output: Format) -> Tensor:
     if x.element == "i32" and output.element == "i8" and (proved := _prove_multipliers(ratios, output)):
         return multiply(x, *proved, Rounding.SINGLE, output)
-    real = tosa.cast(x, "f64") * (ratios if ratios.size > 1 else ratios[0])
-    whole = tosa.floor(magnitude := tosa.abs_(real))
-    rounded = tosa.select(magnitude - whole >= 0.5, whole + 1, whole)
-    stored = tosa.select(real < 0, -rounded, rounded) + output.zero_point
-    return tosa.cast(stored, output.element)
+    x, ratios = tosa.cast(x, "i64") if x.element == "i48" else x, np.clip(ratios, 2.0**-60, _SATURATED)
+    most = np.minimum(np.ceil(_SATURATED / ratios), 2**31 - 1 if x.element == "i32" else 2**47).astype(np.int64)
+    whole, upper, lower = _long_product(tosa.minimum(tosa.abs_(x), most), int(most.max()), ratios)
+    # In float64 a product is a tie already when it is half a last place short of one. This is that much, times 2^56.
+    slack = tosa.select(whole > 0, tosa.constant(1, "i32") << tosa.minimum(34 - tosa.clz(whole), 28), 2)
+    rounded = whole + tosa.cast(upper + ((lower + slack) >> 28) >= 1 << 27, "i32")
+    return saturate(tosa.select(x < 0, -rounded, rounded) + output.zero_point, output)
+
+
+def _long_product(x: Tensor, largest: int, ratios: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
+    """The whole part of x * ratio, and its first 28 and next 28 fraction bits, exactly, from digits of 14 bits."""
+    places, mask = max(4, -((int(np.frexp(ratios)[1].min()) - 53) // 14)), (1 << 14) - 1
+    factor = [np.floor(np.ldexp(ratios, 14 * (places - j))) % (1 << 14) for j in range(places + 2)]
+    parts = [tosa.cast(x >> shift & mask, "i32") for shift in range(0, largest.bit_length(), 14)]
+    carry, digits = tosa.constant(0, "i32"), []
+    for column in range(places + 2):
+        terms = (part * digit for part, digit in zip(parts, factor[column::-1], strict=False) if digit.any())
+        total = sum(terms, carry)
+        digits.append(total & mask)
+        carry = total >> 14
+    return digits[-1] << 14 | digits[-2], digits[-3] << 14 | digits[-4], digits[-5] << 14 | digits[-6]
 
 
 def _prove_multipliers(ratios: np.ndarray, output: Format) -> tuple[np.ndarray, np.ndarray] | None:

@@ -58,7 +58,18 @@ def weighted_sum(
         total = add_bias(_narrow(product(x, weights, None, zero_points)), bias)
     else:
         total = product(x, weights, bias and _wide_bias(bias), zero_points)
+        if rounding is Rounding.REAL and _fits_32_bits(weights, bias):  # which keeps the rounding in standard TOSA
+            total = _narrow(total)
     return rescale(total, x.scale * weights.format.scales / node.output.scale, rounding, node.output)
+
+
+def _fits_32_bits(weights: Operand, bias: Tensor | None) -> bool:
+    """Whether the sums of a dense layer do, for every int16 input."""
+    offsets = np.zeros(1) if bias is None else bias.data
+    if weights.data is None or offsets is None:
+        return False
+    reach = np.abs(weights.data.astype(np.int16) - weights.zero_point).sum(axis=1, dtype=np.int64) << 15
+    return bool((reach + np.abs(offsets.ravel()) < 2**31).all())
 
 
 def _narrow(total: Tensor) -> Tensor:

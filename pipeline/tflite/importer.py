@@ -88,6 +88,8 @@ class _Importer:
                     if i in node.inputs or graph.tensors[i].data is not None:
                         raise ModelError(f"{where} writes tensor {i}, which is a constant or one of its own inputs")
                 attributes = {"intermediates": [self.type(i) for i in node.intermediates] or None, **node.options}
+                if node.operator == "FULLY_CONNECTED" and any(graph.tensors[i].is_sparse for i in node.inputs[1:2]):
+                    attributes["sparse_weights"] = True
                 results = [self.type(i) for i in node.outputs]
                 op = create(f"tfl.{node.operator.lower()}", operands, results, node=position, **attributes)
                 self.values |= zip(node.outputs, op.results, strict=True)

@@ -160,6 +160,7 @@ class _Reader:
             quantization=_quantization(stored.Quantization(), shape, dtype),
             data=None if data is None else _values(data, shape, dtype, stored.Sparsity()),
             is_variable=bool(stored.IsVariable()),
+            is_sparse=stored.Sparsity() is not None,
         )
 
 

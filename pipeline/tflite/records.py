@@ -19,6 +19,7 @@ class Tensor:
     data: np.ndarray | None
     """A constant's values: dense, and int4 one to a byte."""
     is_variable: bool
+    is_sparse: bool
 
 
 @dataclass(frozen=True, eq=False)
