@@ -3,10 +3,21 @@
 The names in `__all__` are the public interface, which docs/interface.md describes. Submodules may change.
 """
 
-from .api import check, compile, load, lower, run_passes
+from .api import check, compile, load, lower, profile, run_passes
 from .dialects.errors import Error
 from .dialects.limits import limits
 from .interpreter import Interpreter
 from .runtime import CompiledModel
 
-__all__ = ["CompiledModel", "Error", "Interpreter", "check", "compile", "limits", "load", "lower", "run_passes"]
+__all__ = [
+    "CompiledModel",
+    "Error",
+    "Interpreter",
+    "check",
+    "compile",
+    "limits",
+    "load",
+    "lower",
+    "profile",
+    "run_passes",
+]

@@ -17,6 +17,9 @@ from .sources import Model, read_source
 
 if TYPE_CHECKING:
     from mlir import ir
+    from numpy.typing import ArrayLike
+
+    from .profiling import Profile
 
 
 def compile(
@@ -49,7 +52,7 @@ def compile(
     threads = checked_threads(threads)
     options = Options(runnable(resolve_target(target)), opt_level, signature, threaded=threads > 1)
     recipe = Recipe(read_source(model), checked_shapes(input_shapes), options, cache)
-    return CompiledModel(recipe.program(dump_dir), threads)
+    return CompiledModel(recipe.program(dump_dir), threads, recipe)
 
 
 def load(model: Model, *, input_shapes: InputShapes | None = None, signature: str | None = None) -> ir.Module:
@@ -105,3 +108,26 @@ def check(model: Model, *, input_shapes: InputShapes | None = None, signature: s
     from . import driver
 
     return driver.check(read_source(model), checked_shapes(input_shapes), Options(signature=signature))
+
+
+def profile(
+    model: Model,
+    inputs: Sequence[ArrayLike] | None = None,
+    *,
+    seconds: float = 0.5,
+    threads: int = 1,
+    input_shapes: InputShapes | None = None,
+    signature: str | None = None,
+    opt_level: int = 2,
+    cache: bool = True,
+) -> Profile:
+    """The time of each kernel, with its layers and nodes, from a compilation of its own that has timing code.
+
+    It runs for about `seconds`, on `inputs` or on seeded values. The other arguments are those of `compile`.
+    """
+    from .profiling import measure
+
+    threads = checked_threads(threads)
+    options = Options(opt_level=opt_level, signature=signature, threaded=threads > 1, profiled=True)
+    recipe = Recipe(read_source(model), checked_shapes(input_shapes), options, cache)
+    return measure(CompiledModel(recipe.program(), threads), inputs, seconds)

@@ -1,41 +1,212 @@
-"""LiteRT's `Interpreter`, on compiled code."""
+"""LiteRT's `Interpreter`, on compiled code. docs/interpreter.md lists where the two differ."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .api import compile
-from .runtime import Frame, checked_input
+from tosajit.dialects.errors import ExecutionError, InputError, ModelError
+from tosajit.dialects.signature import Signature
+
+from . import api
+from .details import Details, node_details
+from .files import AnyPath
+from .options import checked_shapes, checked_threads
+from .runtime import CompiledModel, Frame
+from .sources import Source, read_source
+from .tensors import Shape, Tensors
+from .tflite.records import Subgraph, Tensor
+
+# These choose among LiteRT's kernels and delegates, or change no result.
+_IGNORED = (
+    "experimental_disable_delegate_clustering",
+    "experimental_default_delegate_latest_features",
+    "experimental_compress_quantization_zero_points",
+    "experimental_disable_delegate_node_fusion",
+    "experimental_force_delegate_node_profiling",
+)
+_OPTIONS = ("target", "opt_level", "dump_dir", "cache", "backends")
 
 
 class Interpreter:
+    """A drop-in for `ai_edge_litert.interpreter.Interpreter`, which also takes the options of `tosajit.compile`.
+
+    `allocate_tensors` compiles, once for each set of input shapes. Like LiteRT's, it is for one thread at a time.
+    """
+
     def __init__(
-        self, model_path: Any = None, model_content: Any = None, num_threads: int | None = None, **options: Any
-    ):
-        self._model = model = compile(model_path or model_content, threads=num_threads or 1, **options)
-        self._infos = model.inputs + model.outputs
-        self._arrays = [np.zeros(info.shape, info.dtype) for info in self._infos]
-        self._frame = Frame(model)
-        self._frame.bind(self._arrays, ())
-        self.invoke = self._frame.run
+        self,
+        model_path: AnyPath | None = None,
+        model_content: bytes | None = None,
+        experimental_delegates: Sequence[object] | None = None,
+        num_threads: int | None = None,
+        experimental_op_resolver_type: object = None,
+        experimental_preserve_all_tensors: bool = False,
+        **options: Any,
+    ) -> None:
+        if (model_path is None) == (model_content is None):
+            found = "neither" if model_path is None else "both"
+            raise InputError(f"expected model_path or model_content, found {found}")
+        if experimental_delegates:
+            raise InputError("experimental_delegates: expected none, since the whole model runs as compiled code")
+        threads = checked_threads(options.pop("threads", 1 if num_threads is None else num_threads))
+        shapes, key = checked_shapes(options.pop("input_shapes", None)), options.pop("signature", None)
+        if unknown := options.keys() - {*_OPTIONS, *_IGNORED}:
+            raise TypeError(f"Interpreter() got an unexpected keyword argument '{min(unknown)}'")
+        options = {name: options[name] for name in _OPTIONS if name in options} | {"threads": threads}
+
+        source = read_source(model_content if model_path is None else model_path)
+        graphs = _read_graphs(source)
+        self._subgraphs = [
+            _tensors_of(source, graphs, i, experimental_preserve_all_tensors, options) for i in range(len(graphs))
+        ]
+        self._signatures = {s.key: (s, tensors) for tensors in self._subgraphs for s in tensors.graph.signatures}
+        self._main = self._subgraphs[0] if key is None else self._signature(key)[1]
+        self._resources: dict[str, np.ndarray] = {}
+        """Where each resource variable's latest value is."""
+        self._call: Callable[[], int] | None = None
+        """The main subgraph's entry point, for as long as it is allocated and was the last to run."""
+        for name, shape in shapes.items():
+            self._main.resize(self._main.graph.inputs[self._main.graph.position_of(name)], shape)
 
     def allocate_tensors(self) -> None:
-        pass
+        self._main.allocate()
 
-    def _details(self) -> list[dict[str, Any]]:
-        return [
-            {"index": i, "name": t.name, "shape": np.array(t.shape, np.int32), "dtype": t.dtype.type}
-            for i, t in enumerate(self._infos)
-        ]
+    def invoke(self) -> None:
+        if (call := self._call) is None:
+            if not self._main.frame:
+                raise ExecutionError("expected a call of allocate_tensors() before invoke(), and after each resize")
+            call = self._call = self._enter(self._main, {}).call
+        if status := call():
+            raise self._main.allocate().failure(status)
 
-    def get_input_details(self) -> list[dict[str, Any]]:
-        return self._details()[: len(self._model.inputs)]
+    def _enter(self, tensors: Tensors, shapes: dict[int, Shape]) -> Frame:
+        """Make a subgraph ready to run with these input shapes, and hand it the resource variables."""
+        self._call = None
+        for index, shape in shapes.items():
+            tensors.resize(index, shape)
+        frame = tensors.allocate()
+        for name, memory in tensors.resources.items():
+            latest = self._resources.get(name, memory)
+            if latest.size != memory.size:
+                raise ExecutionError(f"the variable '{name}' holds {latest.size} bytes, and now needs {memory.size}")
+            memory[:], self._resources[name] = latest, memory
+        return frame
 
-    def get_output_details(self) -> list[dict[str, Any]]:
-        return self._details()[len(self._model.inputs) :]
+    def reset_all_variables(self) -> None:
+        """Reset the variable tensors. As in LiteRT, resource variables keep their values."""
+        self._main.reset()
 
-    def set_tensor(self, index: int, value: Any) -> None:
-        self._arrays[index][...] = checked_input(value, self._infos[index])
+    def resize_tensor_input(self, input_index: int, tensor_size: ArrayLike, strict: bool = False) -> None:
+        sizes = np.asarray(tensor_size)
+        if sizes.ndim != 1 or sizes.dtype.kind not in "iuf" or (sizes % 1).any():
+            raise InputError(f"expected a shape as a list of integers, found {tensor_size!r}")
+        self._call = None
+        self._main.resize(input_index, tuple(map(int, sizes)), strict)
 
-    def get_tensor(self, index: int) -> np.ndarray:
-        return self._arrays[index].copy()
+    def set_tensor(self, tensor_index: int, value: ArrayLike) -> None:
+        self._main.set(tensor_index, value)
+
+    def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> np.ndarray:
+        return self._subgraph(subgraph_index).array(tensor_index).copy()
+
+    def tensor(self, tensor_index: int) -> Callable[[], np.ndarray]:
+        """A function that gives a view of the tensor's memory."""
+        return lambda: self._main.array(tensor_index).view()
+
+    def get_input_details(self) -> list[Details]:
+        return list(map(self._main.details, self._main.graph.inputs))
+
+    def get_output_details(self) -> list[Details]:
+        return list(map(self._main.details, self._main.graph.outputs))
+
+    def get_tensor_details(self, subgraph_index: int = 0) -> list[Details]:
+        tensors = self._subgraph(subgraph_index)
+        return list(map(tensors.details, range(len(tensors.graph.tensors))))
+
+    def _get_ops_details(self) -> list[Details]:
+        """Private in LiteRT too, but its only list of nodes, so scripts use it."""
+        return [node_details(self._main.graph, node, i) for i, node in enumerate(self._main.graph.nodes)]
+
+    def num_subgraphs(self) -> int:
+        return len(self._subgraphs)
+
+    def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
+        return {
+            key: {"inputs": sorted(dict(signature.inputs)), "outputs": sorted(dict(signature.outputs))}
+            for key, (signature, _) in self._signatures.items()
+        }
+
+    def get_signature_runner(self, signature_key: str | None = None) -> "SignatureRunner":
+        if signature_key is None and len(self._signatures) == 1:
+            (signature_key,) = self._signatures
+        return SignatureRunner(*self._signature(signature_key), self._enter)
+
+    def _signature(self, key: str | None) -> tuple[Signature, Tensors]:
+        if key is None or key not in self._signatures:
+            raise InputError(f"expected one of the signatures {list(self._signatures)}, found {key!r}")
+        return self._signatures[key]
+
+    def _subgraph(self, index: int) -> Tensors:
+        if not 0 <= index < len(self._subgraphs):
+            raise InputError(f"expected a subgraph index from 0 to {len(self._subgraphs) - 1}, found {index}")
+        return self._subgraphs[index] if index else self._main
+
+
+class SignatureRunner:
+    """Call it with arrays by name, of any shapes that the model allows, to get a dictionary of new arrays."""
+
+    def __init__(
+        self, signature: Signature, tensors: Tensors, enter: Callable[[Tensors, dict[int, Shape]], Frame]
+    ) -> None:
+        self._tensors, self._enter = tensors, enter
+        self._inputs = {name: tensors.graph.inputs[position] for name, position in sorted(signature.inputs)}
+        self._outputs = {name: tensors.graph.outputs[position] for name, position in sorted(signature.outputs)}
+
+    def __call__(self, /, **inputs: ArrayLike) -> dict[str, np.ndarray]:
+        if inputs.keys() != self._inputs.keys():
+            raise InputError(f"expected the inputs {list(self._inputs)}, found {list(inputs)}")
+        frame = self._enter(self._tensors, {self._inputs[name]: np.shape(value) for name, value in inputs.items()})
+        for name, value in inputs.items():
+            self._tensors.set(self._inputs[name], value)
+        frame.run()
+        return {name: self._tensors.array(index).copy() for name, index in self._outputs.items()}
+
+    def get_input_details(self) -> dict[str, Details]:
+        return {name: self._tensors.details(index) for name, index in self._inputs.items()}
+
+    def get_output_details(self) -> dict[str, Details]:
+        return {name: self._tensors.details(index) for name, index in self._outputs.items()}
+
+
+def _read_graphs(source: Source) -> list[Subgraph]:
+    if source.kind != "tflite":
+        raise ModelError("expected a TFLite model, found IR, which has no tensor indices: use `tosajit.compile`")
+    from .tflite import reader
+
+    with source.blamed():
+        return reader.read(source.content)
+
+
+def _tensors_of(source: Source, graphs: list[Subgraph], index: int, keep_all: bool, options: dict[str, Any]) -> Tensors:
+    graph = graphs[index]
+    key = graph.signatures[0].key if index and graph.signatures else None
+    if keep_all:
+        computed = [i for node in graph.nodes for i in node.outputs if _holds_values(graph.tensors[i])]
+        graph = replace(graph, outputs=graph.outputs + tuple(i for i in computed if i not in graph.outputs))
+
+    def compiler(shapes: dict[int, Shape]) -> CompiledModel:
+        if not keep_all:
+            return api.compile(source, input_shapes=shapes, signature=key, **options)
+        from .tflite.importer import import_model
+
+        module = import_model([*graphs[:index], graph, *graphs[index + 1 :]], shapes, key)
+        return api.compile(module, signature=key, **options)
+
+    return Tensors(graphs[index], f"g{index}" if index else "main", graph.outputs, compiler)
+
+
+def _holds_values(tensor: Tensor) -> bool:
+    return tensor.dtype in ("float32", "int8", "uint8", "int16", "int32", "int64", "bool")

@@ -1,8 +1,10 @@
 """All that it takes to make a compiled model again: in a later process, or on another machine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from . import cache
+from .cpus import host
 from .files import AnyPath
 from .options import Options
 from .program import Program
@@ -14,11 +16,22 @@ class Recipe:
     source: Source
     input_shapes: dict[str | int, tuple[int, ...]]
     options: Options
-    cache: bool = True
+    cached: bool = True
 
     def program(self, dump_dir: AnyPath | None = None) -> Program:
+        """From the cache, unless the stages are to be dumped."""
+        key = self.cached and cache.key_of(self.source.content, self.input_shapes, self.options)
+        if key and dump_dir is None and (found := cache.fetch(key)):
+            return found
+
         from . import driver
         from .dumps import Dump
 
         dumps = [] if dump_dir is None else [Dump(Path(dump_dir))]
-        return driver.build(self.source, self.input_shapes, self.options, dumps)
+        program = driver.build(self.source, self.input_shapes, self.options, dumps)
+        if key:
+            cache.store(key, program)
+        return program
+
+    def for_host(self) -> "Recipe":
+        return replace(self, options=replace(self.options, target=host()))

@@ -1,8 +1,11 @@
 """Running a compiled model. Nothing here needs MLIR."""
 
+import ctypes
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +18,7 @@ from tosajit.dialects.signature import TensorInfo
 from .cpus import cores
 from .native import NativeCode, aligned_bytes
 from .program import Program
+from .recipe import Recipe
 from .threads import Pool
 
 
@@ -50,51 +54,65 @@ class Frame:
         slots[Slot.OUTPUTS] = self._pointers.ctypes.data + 8 * len(program.inputs)
         slots[Slot.POOL] = model._pool.address if model._pool else 0
         self._status = slots[Slot.STATUS :].view(np.int32)
-        self._address, self._native = slots.ctypes.data, model._code.function(ENTRY)
-        self._entry = self._interruptibly if program.has_loops else self._native
+        self._bound: tuple[np.ndarray, ...] = ()
+        entry: Any = model._code.function(ENTRY)
+        native = partial(entry, ctypes.c_void_p(slots.ctypes.data))
+        self.call: Callable[[], int] = partial(_interruptibly, native, self._status) if program.has_loops else native
+        """Run, and return the status. Any but 0 goes to `failure`."""
 
     def bind(self, inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray]) -> None:
-        """The caller has checked the arrays, and keeps them alive while it runs this frame."""
-        self._pointers[:] = [array.ctypes.data for array in (*inputs, *outputs)]
+        """The caller has checked the arrays."""
+        self._bound = (*inputs, *outputs)
+        self._pointers[:] = [array.ctypes.data for array in self._bound]
+
+    def release(self) -> None:
+        self._bound = ()
 
     def run(self) -> None:
-        if status := self._entry(self._address):
-            self._status[0] = 0
-            step = self._program.steps[status - 1]
-            node = node_of(step.blamed)
-            raise ExecutionError(f"{f'node {node[1]} ({step.blamed})' if node else step.name}: {step.fault}")
+        if status := self.call():
+            raise self.failure(status)
 
-    def _interruptibly(self, address: int) -> int:
-        """A loop may never end, and Python handles Ctrl-C only in the main thread, so that one just waits."""
-        if threading.current_thread() is not threading.main_thread():
-            return self._native(address)
-        finished = threading.Lock()
+    def failure(self, status: int) -> ExecutionError:
+        """The error to raise. After this the frame can run again."""
+        self._status[0] = 0
+        step = self._program.steps[status - 1]
+        node = node_of(step.blamed)
+        return ExecutionError(f"{f'node {node[1]} ({step.blamed})' if node else step.name}: {step.fault}")
+
+
+def _interruptibly(native: Callable[[], int], status: np.ndarray) -> int:
+    """A loop may never end, and Python handles Ctrl-C only in the main thread, so that one just waits."""
+    if threading.current_thread() is not threading.main_thread():
+        return native()
+    finished = threading.Lock()
+    finished.acquire()
+
+    def work() -> None:
+        native()
+        finished.release()
+
+    worker = threading.Thread(target=work, daemon=True)
+    try:
+        worker.start()
         finished.acquire()
-
-        def work() -> None:
-            self._native(address)
-            finished.release()
-
-        worker = threading.Thread(target=work, daemon=True)
-        try:
-            worker.start()
-            finished.acquire()
-        except BaseException:
-            self._status[0] = STOPPED
-            if worker.ident is not None:
-                worker.join()
-            self._status[0] = 0
-            raise
-        return int(self._status[0])
+    except BaseException:
+        status[0] = STOPPED
+        if worker.ident is not None:
+            worker.join()
+        status[0] = 0
+        raise
+    return int(status[0])
 
 
 class CompiledModel:
     """A model as native code. Call it with its inputs, by position or by name, to get a tuple of new arrays.
 
-    Several threads may call it at once. If it has state, their calls take turns.
+    Several threads may call it at once. If it has state, their calls take turns. It pickles as its source and its
+    state, and is compiled for the machine where it lands, or found in that machine's cache.
     """
 
-    def __init__(self, program: Program, threads: int = 1) -> None:
+    def __init__(self, program: Program, threads: int = 1, recipe: Recipe | None = None) -> None:
+        self._recipe, self._asked_threads = recipe, threads
         self._program, self._code = program, NativeCode(program.object_code)
         self._threads = min(threads, cores()) if program.threaded else 1
         self._pool = Pool(self._code, self._threads) if program.threaded else None
@@ -119,8 +137,7 @@ class CompiledModel:
             self._state[:] = self._program.state
 
     def __call__(self, /, *positional: ArrayLike, **named: ArrayLike) -> tuple[np.ndarray, ...]:
-        values = self._in_order(positional, named) if named or len(positional) != len(self.inputs) else positional
-        inputs = list(map(checked_input, values, self.inputs))
+        inputs = self._checked(positional, named)
         outputs = tuple(np.empty(info.shape, info.dtype) for info in self.outputs)
         try:
             frame = self._idle.pop()
@@ -129,8 +146,13 @@ class CompiledModel:
         frame.bind(inputs, outputs)
         with self._turn:
             frame.run()
+        frame.release()
         self._idle.append(frame)
         return outputs
+
+    def _checked(self, positional: Sequence[ArrayLike], named: dict[str, ArrayLike]) -> list[np.ndarray]:
+        values = self._in_order(positional, named) if named or len(positional) != len(self.inputs) else positional
+        return list(map(checked_input, values, self.inputs))
 
     def _in_order(self, positional: Sequence[ArrayLike], named: dict[str, ArrayLike]) -> list[ArrayLike]:
         expected = ", ".join(f"'{info.name}' {info}" for info in self.inputs)
@@ -146,6 +168,19 @@ class CompiledModel:
             )
         return [values[i] for i in range(len(values))]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        with self._turn:
+            state = {v.name: self._state[v.offset :][: v.size].copy() for v in self._program.variables}
+        return _restore, (self._recipe, self._asked_threads, state)
+
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(str, side)) for side in (self.inputs, self.outputs))
         return f"<tosajit.CompiledModel ({inputs}) -> ({outputs})>"
+
+
+def _restore(recipe: Recipe, threads: int, state: dict[str, np.ndarray]) -> CompiledModel:
+    recipe = recipe.for_host()
+    model = CompiledModel(recipe.program(), threads, recipe)
+    for variable in model._program.variables:
+        model._state[variable.offset :][: variable.size] = state[variable.name]
+    return model

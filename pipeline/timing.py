@@ -1,12 +1,14 @@
 """What the commands that measure time share."""
 
-import statistics
 import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tosajit.dialects.signature import TensorInfo
+
+from .runtime import CompiledModel, Frame
 
 
 def sample_inputs(infos: Sequence[TensorInfo]) -> list[np.ndarray]:
@@ -23,8 +25,16 @@ def sample_inputs(infos: Sequence[TensorInfo]) -> list[np.ndarray]:
     return arrays
 
 
-def median_seconds(call: Callable[[], object], seconds: float) -> float:
-    """The median time of as many calls as fit in `seconds`, and at least three, after one to warm up."""
+def bound_frame(model: CompiledModel, inputs: Sequence[ArrayLike] | None = None) -> Frame:
+    """A frame that is ready to run, so that no checking or allocation is timed."""
+    arrays = sample_inputs(model.inputs) if inputs is None else model._checked(inputs, {})
+    frame = Frame(model)
+    frame.bind(arrays, [np.empty(info.shape, info.dtype) for info in model.outputs])
+    return frame
+
+
+def call_times(call: Callable[[], object], seconds: float) -> list[float]:
+    """The times of as many calls as fit in `seconds`, and at least three, after one to warm up."""
     call()
     times: list[float] = []
     end = time.perf_counter() + seconds
@@ -32,4 +42,4 @@ def median_seconds(call: Callable[[], object], seconds: float) -> float:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
-    return statistics.median(times)
+    return times

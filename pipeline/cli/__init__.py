@@ -13,6 +13,7 @@ from .check import check
 from .lower import lower
 from .opt import opt
 from .output import printable
+from .profile import profile
 from .run import run
 
 app = typer.Typer(
@@ -22,7 +23,7 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, check, lower, opt, bench):
+for command in (run, check, lower, opt, profile, bench):
     app.command()(command)
 
 

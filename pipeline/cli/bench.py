@@ -10,9 +10,8 @@ import numpy as np
 import typer
 
 from .. import api
-from ..runtime import Frame
 from ..sources import read_source
-from ..timing import median_seconds, sample_inputs
+from ..timing import bound_frame, call_times, sample_inputs
 from .arguments import Cache, Json, ModelPath, OptLevel, Shapes, Threads, parse_shapes
 from .output import print_json, print_table, printable
 
@@ -32,10 +31,8 @@ def bench(
     """Measure the median latency, in turns with XNNPACK when LiteRT is installed."""
     source = read_source(model)
     compiled = api.compile(source, threads=threads, input_shapes=parse_shapes(shape), opt_level=opt_level, cache=cache)
-    inputs, outputs = sample_inputs(compiled.inputs), [np.empty(y.shape, y.dtype) for y in compiled.outputs]
-    frame = Frame(compiled)
-    frame.bind(inputs, outputs)
-    runtimes: dict[str, Callable[[], object]] = {"tosajit": frame.run}
+    inputs = sample_inputs(compiled.inputs)
+    runtimes: dict[str, Callable[[], object]] = {"tosajit": bound_frame(compiled, inputs).run}
     note = None
     if source.kind == "tflite" and not find_spec("ai_edge_litert"):
         note = "To compare with XNNPACK: pip install ai-edge-litert"
@@ -49,7 +46,7 @@ def bench(
     for _ in range(_ROUNDS):
         for name, call in runtimes.items():
             time.sleep(_REST)
-            rounds[name].append(1e6 * median_seconds(call, seconds / _ROUNDS))
+            rounds[name].append(1e6 * statistics.median(call_times(call, seconds / _ROUNDS)))
     medians = {name: statistics.median(times) for name, times in rounds.items()}
 
     if json:

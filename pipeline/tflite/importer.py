@@ -1,8 +1,7 @@
 """Checked TFLite records to a module of the `tfl` dialect."""
 
 import math
-import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from mlir import ir
@@ -12,10 +11,8 @@ from tosajit.dialects.errors import InputError, ModelError
 from tosajit.dialects.limits import limits
 from tosajit.dialects.modules import body, create, create_function, new_context, set_stage
 
+from ..options import InputShapes
 from .records import Subgraph, Tensor
-
-InputShapes = Mapping[str | int, Sequence[int]]
-"""Shapes by an input's name, its name in a signature, or its position."""
 
 
 def import_model(
@@ -35,23 +32,14 @@ def import_model(
 
 def _resolve(graph: Subgraph, input_shapes: InputShapes) -> dict[int, tuple[int, ...]]:
     """The shapes that differ from the stored ones, by tensor index."""
-    positions: dict[str | int, int] = {name: i for s in graph.signatures for name, i in s.inputs}
-    for i, tensor in enumerate(graph.inputs):
-        positions |= {graph.tensors[tensor].name: i, i: i}
     shapes = {}
     for key, given in input_shapes.items():
-        if key not in positions:
-            names = ", ".join(repr(graph.tensors[tensor].name) for tensor in graph.inputs)
-            raise InputError(f"input_shapes: expected a position or one of the names {names}, found {key!r}")
-        try:
-            shape = tuple(map(operator.index, given))
-        except TypeError:
-            raise InputError(f"input_shapes[{key!r}]: expected a list of integers, found {given!r}") from None
+        index, shape = graph.inputs[graph.position_of(key)], tuple(given)
         if min(shape, default=0) < 0:
             raise InputError(f"input_shapes[{key!r}]: expected sizes of 0 or more, found {list(shape)}")
         limits.check("rank", len(shape), f"the rank of input {key!r}")
         limits.check("tensor_bytes", math.prod(max(size, 1) for size in shape), f"the size of input {key!r}")
-        if shape != graph.tensors[index := graph.inputs[positions[key]]].shape:
+        if shape != graph.tensors[index].shape:
             shapes[index] = shape
     return shapes
 
@@ -88,7 +76,7 @@ class _Importer:
                     if i in node.inputs or graph.tensors[i].data is not None:
                         raise ModelError(f"{where} writes tensor {i}, which is a constant or one of its own inputs")
                 attributes = {"intermediates": [self.type(i) for i in node.intermediates] or None, **node.options}
-                if node.operator == "FULLY_CONNECTED" and any(graph.tensors[i].is_sparse for i in node.inputs[1:2]):
+                if node.operator == "FULLY_CONNECTED" and any(graph.tensors[i].sparsity for i in node.inputs[1:2]):
                     attributes["sparse_weights"] = True
                 results = [self.type(i) for i in node.outputs]
                 op = create(f"tfl.{node.operator.lower()}", operands, results, node=position, **attributes)

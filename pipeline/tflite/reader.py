@@ -15,7 +15,7 @@ from tosajit.dialects.signature import Quantization, Signature
 
 from .options import enumerators, read_options
 from .records import Node, Subgraph, Tensor
-from .sparsity import densify
+from .sparsity import densify, describe
 
 T = TypeVar("T")
 
@@ -160,7 +160,7 @@ class _Reader:
             quantization=_quantization(stored.Quantization(), shape, dtype),
             data=None if data is None else _values(data, shape, dtype, stored.Sparsity()),
             is_variable=bool(stored.IsVariable()),
-            is_sparse=stored.Sparsity() is not None,
+            sparsity=describe(stored.Sparsity()) if stored.Sparsity() and data is not None else {},
         )
 
 

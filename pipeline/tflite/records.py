@@ -1,10 +1,11 @@
 """A TFLite model as plain records, after the reader has checked it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from tosajit.dialects.errors import InputError
 from tosajit.dialects.signature import Quantization, Signature
 
 
@@ -19,7 +20,8 @@ class Tensor:
     data: np.ndarray | None
     """A constant's values: dense, and int4 one to a byte."""
     is_variable: bool
-    is_sparse: bool
+    sparsity: dict[str, Any] = field(default_factory=dict)
+    """How a sparse constant was stored."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,3 +42,13 @@ class Subgraph:
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
     signatures: list[Signature]
+
+    def position_of(self, key: str | int) -> int:
+        """Find an input by its name, its name in a signature, or its position."""
+        positions: dict[str | int, int] = {name: i for s in self.signatures for name, i in s.inputs}
+        for i, tensor in enumerate(self.inputs):
+            positions |= {self.tensors[tensor].name: i, i: i}
+        if key not in positions:
+            names = ", ".join(repr(self.tensors[tensor].name) for tensor in self.inputs)
+            raise InputError(f"input_shapes: expected a position or one of the names {names}, found {key!r}")
+        return positions[key]

@@ -1,6 +1,7 @@
 """Expanding a sparse constant."""
 
 import math
+from typing import Any
 
 import numpy as np
 import tflite
@@ -54,6 +55,23 @@ def densify(values: np.ndarray, shape: tuple[int, ...], sparsity: tflite.Sparsit
     dense = np.zeros(math.prod(shape), values.dtype)
     dense[offsets] = values
     return dense
+
+
+def describe(sparsity: tflite.SparsityParameters) -> dict[str, Any]:
+    """The parameters as LiteRT reports them."""
+
+    def level(stored: tflite.DimensionMetadata) -> dict[str, Any]:
+        if stored.Format() == tflite.DimensionType.DENSE:
+            return {"format": stored.Format(), "dense_size": stored.DenseSize()}
+        return {
+            "format": stored.Format(),
+            "array_segments": _indices(stored.ArraySegmentsType(), stored.ArraySegments()).astype(np.int32),
+            "array_indices": _indices(stored.ArrayIndicesType(), stored.ArrayIndices()).astype(np.int32),
+        }
+
+    lists = {"traversal_order": sparsity.TraversalOrderAsNumpy(), "block_map": sparsity.BlockMapAsNumpy()}
+    levels = [level(sparsity.DimMetadata(i)) for i in range(sparsity.DimMetadataLength())]
+    return {key: np.array(v) for key, v in lists.items() if isinstance(v, np.ndarray)} | {"dim_metadata": levels}
 
 
 def _list(vector: np.ndarray | int) -> list[int]:

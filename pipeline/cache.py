@@ -1,0 +1,117 @@
+"""The disk cache of compiled programs. It only ever saves time: where it cannot be used, compilation goes on.
+
+It needs no locks. An entry appears by a rename, is never changed, and stays readable to whoever has it open.
+"""
+
+import hashlib
+import mmap
+import os
+import re
+import stat
+import time
+import warnings
+from contextlib import suppress
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+import llvmlite
+import numpy as np
+
+from tosajit import dialects, passes
+from tosajit.dialects.errors import InputError
+from tosajit.dialects.limits import limits
+
+from . import entries
+from .files import replacing
+from .native import aligned_bytes
+from .program import Program
+
+_CAPACITY = 2 << 30
+_WORTH_MAPPING = 1 << 20  # a mapping holds a file descriptor open
+_ABANDONED = 3600  # seconds after which a draft's writer is taken for dead
+
+# The folder may be one that holds the user's own files, so only these names are ever removed.
+_ENTRY = re.compile(r"[0-9a-f]{64}\.program")
+_DRAFT = re.compile(r"\.[0-9a-f]{64}\.[0-9a-f]+\.tmp")
+
+
+def folder() -> Path:
+    if chosen := os.environ.get("TOSAJIT_CACHE_DIR"):
+        return Path(chosen).expanduser()
+    from platformdirs import user_cache_path
+
+    return user_cache_path("tosajit")
+
+
+def key_of(content: bytes, *settings: object) -> str:
+    """The key of a model, compiled by this very compiler with these settings."""
+    digest = hashlib.sha256(repr((_compiler(), limits, settings)).encode())
+    digest.update(content)
+    return digest.hexdigest()
+
+
+def fetch(key: str) -> Program | None:
+    """An entry is machine code, so one that another user could have written is not read."""
+    try:
+        with (folder() / f"{key}.program").open("rb", buffering=0) as file:
+            status = os.fstat(file.fileno())
+            if status.st_uid != os.geteuid() or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+                return None
+            with suppress(OSError):
+                os.utime(file.fileno())  # the least recently used go first
+            if status.st_size >= _WORTH_MAPPING:
+                entry = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+            else:
+                file.readinto((entry := aligned_bytes(status.st_size)).data)
+    except OSError:
+        return None
+    return entries.decode(entry, key)
+
+
+def store(key: str, program: Program) -> None:
+    place, pieces = folder(), list(entries.encode(program, key))
+    if (room := _capacity() - sum(map(len, pieces))) < 0:
+        return
+    with suppress(OSError):
+        place.mkdir(0o700, parents=True, exist_ok=True)
+        status = place.stat()
+        if status.st_uid != os.geteuid() or status.st_mode & stat.S_IWOTH:
+            warnings.warn(f"tosajit caches nothing in '{place}', since other users can write to it", stacklevel=1)
+            return
+        _shrink(place, room)
+        with replacing(place / f"{key}.program", 0o600) as file:
+            file.writelines(pieces)
+
+
+def _capacity() -> int:
+    stated = os.environ.get("TOSAJIT_CACHE_BYTES") or str(_CAPACITY)
+    if not stated.isdecimal():
+        raise InputError(f"TOSAJIT_CACHE_BYTES: expected a number of bytes, found {stated!r}")
+    return int(stated)
+
+
+def _shrink(place: Path, size: int) -> None:
+    found = []
+    for path in place.iterdir():
+        with suppress(FileNotFoundError):  # another process was quicker
+            if _ENTRY.fullmatch(path.name):
+                found.append((path.stat(), path))
+            elif _DRAFT.fullmatch(path.name) and path.stat().st_mtime < time.time() - _ABANDONED:
+                path.unlink()
+    for status, path in sorted(found, key=lambda pair: -pair[0].st_mtime_ns):
+        if (size := size - status.st_size) < 0:
+            path.unlink(missing_ok=True)
+
+
+@cache
+def _compiler() -> tuple[object, ...]:
+    """Our own source, and what tells the versions of the libraries that shape the code without importing MLIR."""
+    digest = hashlib.sha256()
+    roots = [Path(file).parent for file in (__file__, dialects.__file__, passes.__file__)]
+    for file in sorted({file for root in roots for file in root.rglob("*") if file.suffix in (".py", ".ll")}):
+        digest.update(file.read_bytes())
+    spec = find_spec("mlir")
+    homes = spec.submodule_search_locations or () if spec else ()
+    mlir = sorted((file.name, file.stat().st_size) for home in homes for file in Path(home).glob("_mlir_libs/lib*"))
+    return digest.hexdigest(), mlir, llvmlite.__version__, np.__version__

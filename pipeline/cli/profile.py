@@ -1,0 +1,56 @@
+"""`tosajit profile`."""
+
+from json import dumps
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .. import api
+from ..files import write_file
+from .arguments import Cache, Json, ModelPath, OptLevel, Shapes, SignatureKey, Threads, parse_shapes, protect
+from .output import print_json, print_table
+
+
+def profile(
+    model: ModelPath,
+    top: Annotated[int | None, typer.Option(min=1, metavar="N", help="List only the slowest, slowest first.")] = None,
+    json: Json = False,
+    trace: Annotated[Path | None, typer.Option(metavar="FILE.json", help="Also write a Chrome trace.")] = None,
+    seconds: Annotated[float, typer.Option(min=0, metavar="S", help="How long to measure.")] = 0.5,
+    shape: Shapes = None,
+    signature: SignatureKey = None,
+    threads: Threads = 1,
+    opt_level: OptLevel = 2,
+    cache: Cache = True,
+) -> None:
+    """Measure each kernel's time, and how near it comes to this core's multiply-add limit."""
+    protect([model], trace)
+    result = api.profile(
+        model,
+        seconds=seconds,
+        threads=threads,
+        input_shapes=parse_shapes(shape),
+        signature=signature,
+        opt_level=opt_level,
+        cache=cache,
+    )
+    if trace:
+        write_file(trace, dumps(result.chrome_trace()))
+    if json:
+        print_json(result.to_dict())
+        return
+    rows = [
+        (
+            " ".join(k.layers),
+            k.kernel,
+            f"{k.us:,.1f}",
+            f"{k.us / (result.total_us or 1):.0%}",
+            *((f"{k.macs:,}", f"{k.gops:.1f}", f"{k.share:.0%}") if k.gops else ()),
+        )
+        for k in (sorted(result.kernels, key=lambda k: -k.us)[:top] if top else result.kernels)
+    ]
+    print_table(["Layers", "Kernel", ">µs", ">Time", ">Multiply-adds", ">Gop/s", ">Of limit"], rows)
+    print(f"\n{result.total_us:,.1f} µs in {len(result.kernels)} kernels")
+    for dtype, gops in result.limits.items():
+        print(f"One core's measured limit in {dtype} is {gops:.0f} Gop/s")
