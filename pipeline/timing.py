@@ -14,6 +14,7 @@ from .runtime import CompiledModel, Frame
 def sample_inputs(infos: Sequence[TensorInfo]) -> list[np.ndarray]:
     """Seeded values. Wide integers are usually indices or lengths, so they are 0 or 1."""
     rng, arrays = np.random.default_rng(0), []
+    values: np.ndarray
     for info in infos:
         if info.dtype.kind == "f":
             values = rng.uniform(-1, 1, info.shape)

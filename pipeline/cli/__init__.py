@@ -10,6 +10,7 @@ from tosajit.dialects.errors import Error
 
 from .bench import bench
 from .check import check
+from .demo import demo
 from .lower import lower
 from .opt import opt
 from .output import printable
@@ -23,7 +24,7 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, check, lower, opt, profile, bench):
+for command in (demo, run, check, lower, opt, profile, bench):
     app.command()(command)
 
 
