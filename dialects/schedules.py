@@ -87,6 +87,20 @@ class Matmul(Weighted):
 
 
 @dataclass(frozen=True)
+class Winograd(Matmul):
+    """A 3x3 convolution in patches of `size` by `size` outputs, which the tile and the strip count in place of pixels.
+
+    The weights have a run for each of the (size + 2)^2 points.
+    """
+
+    size: int
+
+
+WINOGRAD_POINTS = {2: (1.0,), 4: (0.625, 1.5)}
+"""By size, with their negatives, 0 and infinity. Points either side of 1 keep the float error lowest."""
+
+
+@dataclass(frozen=True)
 class Resize(Schedule):
     """Operands: input, the two source indices of each output row and their weights, and the same for columns."""
 

@@ -84,7 +84,9 @@ def _defined(op: ir.OpView) -> ir.OpView:
     return op
 
 
-def pure(name: str, operands: Sequence[ir.Value], result: ir.Type, /, *, lift: bool = True, **attributes: Any) -> ir.Value:
+def pure(
+    name: str, operands: Sequence[ir.Value], result: ir.Type, /, *, lift: bool = True, **attributes: Any
+) -> ir.Value:
     """An op without side effects."""
     function, key = _function.get(), (name, *operands, result, *attributes.values())
     if (value := function.known.get(key)) is not None:

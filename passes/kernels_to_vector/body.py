@@ -10,6 +10,7 @@ from tosajit.dialects.vector import Vec, select, splat
 from . import functions, instructions
 from .code import Code
 
+_POLYNOMIALS = ("exp", "log", "sin", "cos", "tanh", "erf", "sigmoid")
 _OPS: dict[str, Callable[..., Vec]] = {
     "add": operator.add,
     "sub": operator.sub,
@@ -39,7 +40,7 @@ _OPS: dict[str, Callable[..., Vec]] = {
     "rsqrt": lambda x: 1.0 / x.apply("math.sqrt"),
     "reciprocal": lambda x: 1.0 / x,
     "pow": functions.pow_,
-    **{name: getattr(functions, name) for name in ("exp", "log", "sin", "cos", "tanh", "erf", "sigmoid")},
+    **{name: getattr(functions, name) for name in _POLYNOMIALS},
 }
 
 
@@ -49,9 +50,12 @@ def computed(element: str) -> str:
 
 
 def natural_lanes(code: Code) -> int:
-    """Enough lanes to fill a register with the narrowest type that the body computes with."""
-    elements = [step.element for step in code.kernel.body if step.element != "i1"] + [code.kernel.output.element]
-    return code.target.vector_bits // (8 * min(map(width, elements)))
+    """Enough lanes to fill a register with the narrowest type that the body computes with. A polynomial is one long
+    chain of dependent steps, so it gets several registers to work on side by side."""
+    body = code.kernel.body
+    elements = [step.element for step in body if step.element != "i1"] + [code.kernel.output.element]
+    chained = any(step.op in _POLYNOMIALS for step in body)
+    return code.target.vector_bits // 8 // min(*map(width, elements), 1 if chained else 8)
 
 
 def apply(target: Target, op: str, *operands: Vec) -> Vec:

@@ -8,7 +8,7 @@ from tosajit.dialects.vector import Index, Memory, Vec, interleave, splat, unrav
 from .code import Code, generates, tile_start, tiles
 from .epilogue import finish
 from .staging import converted, stage_rows
-from .tile import Tile
+from .tile import Ahead, Tile
 
 
 @generates(Matmul)
@@ -31,7 +31,10 @@ def matmul(code: Code, s: Matmul) -> None:
         if s.staged:  # with slack, since the last group of a run may reach past it, where the weights are zero
             source, down = code.scratch(dot.operand, staged_rows * cells * depth + dot.group), cells * depth
             is_new = vector.either(panel.equals(0), task.equals(code.begin))
-            vector.branch(is_new, lambda: stage_rows(code, s, image, source, top * s.stride[0], staged_rows, cells))
+            vector.branch(
+                is_new,
+                lambda: stage_rows(code, s, image, source, top * s.stride[0], staged_rows, cells, s.span(0, height)),
+            )
         else:
             source, down = image + top * s.stride[0] * x.strides[1], x.strides[1]
         if s.packed:
@@ -40,7 +43,8 @@ def matmul(code: Code, s: Matmul) -> None:
             filters = _pack_panel(code, s, tile, filters + batch * weights.strides[0] + channel, runs, length)
         biases += batch * bias.strides[0] + panel * tile.columns
 
-        with vector.loop(tiles(pixels, tile.rows)) as index:
+        with vector.loop(blocks := tiles(pixels, tile.rows)) as index:
+            ahead = tile.ahead(weights, filters, runs * run_size, index, blocks) if s.packed else None
             first = tile_start(index, pixels, tile.rows)
             members = [first + min(row, pixels - 1) for row in range(tile.rows)]
             lines = [first // wide if wide % tile.rows == 0 else pixel // wide for pixel in members]
@@ -52,9 +56,9 @@ def matmul(code: Code, s: Matmul) -> None:
             def run(number: Index, totals: list[Vec]) -> list[Vec]:
                 ky, kx = unravel(number, [s.window[0], runs_across])
                 shift = ky * s.dilation[0] * down + kx * s.dilation[1] * depth
-                return tile.multiply(
-                    totals, [corner + shift for corner in corners], filters + number * run_size, groups
-                )
+                rows = [corner + shift for corner in corners]
+                here = ahead and Ahead(ahead.start + number * (groups // s.step * ahead.stride), ahead.stride)
+                return tile.multiply(totals, rows, filters + number * run_size, groups, here)
 
             totals = vector.fold(0, runs, tile.start(biases), run)
             finish(code, [(batch * height + top) * wide + pixel for pixel in members], channel, tile.results(totals))

@@ -25,14 +25,14 @@ def copy(code: Code, source: Memory, destination: Memory, count: int, offset: in
 
 
 def stage_rows(
-    code: Code, schedule: Weighted, image: Memory, staged: Memory, top: Index, rows: int, cells: int
+    code: Code, schedule: Weighted, image: Memory, staged: Memory, top: Index, rows: int, cells: int, end: int
 ) -> None:
-    """`rows` by `cells` pixels of the padded image, from its row `top` on."""
+    """`rows` by `cells` pixels of the padded image, from its row `top` on. No row from `end` on is asked for."""
     assert staged.element == DOTS[schedule.dot].operand
     (_, height, wide, depth), down = code.views[0].shape, code.views[0].strides[1]
     left = min(schedule.padding[1], cells)
     inside = min(wide, cells - left)
-    reaches_out = schedule.padding[0] or schedule.span(0, schedule.outputs[0]) > height
+    reaches_out = schedule.padding[0] or end > height
     if not reaches_out and inside == cells and (down == cells * depth or rows == 1):
         copy(code, image + top * down, staged, rows * cells * depth, schedule.input_offset)
         return

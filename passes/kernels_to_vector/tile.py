@@ -6,8 +6,17 @@ from dataclasses import dataclass
 from tosajit.dialects import vector
 from tosajit.dialects.target import Dot, Target, width
 from tosajit.dialects.vector import Index, Memory, Vec, concat
+from tosajit.dialects.views import View
 
 from . import instructions
+
+
+@dataclass(frozen=True)
+class Ahead:
+    """Weights to prefetch: where to start, and how many elements to go on by in each turn."""
+
+    start: Memory
+    stride: int
 
 
 @dataclass(frozen=True)
@@ -36,12 +45,23 @@ class Tile:
         row = [(bias + column * each).load(each).repeat(self.lanes) for column in range(self.across)]
         return row * (self.rows // self.dot.rows)
 
-    def multiply(self, totals: list[Vec], rows: Sequence[Memory], weights: Memory, groups: int) -> list[Vec]:
+    def ahead(self, weights: View, current: Memory, size: int, block: Index, blocks: int) -> Ahead | None:
+        """While `blocks` tiles use the `size` weights at `current`, each fetches its share of the next as many."""
+        if weights.extent[1] * width(weights.element) < self.target.l1_bytes * 4 or blocks < 2:
+            return None
+        turn = self.step * self.dot.group * self.columns
+        return Ahead(current + size + block * (size // blocks), -(-turn // blocks))
+
+    def multiply(
+        self, totals: list[Vec], rows: Sequence[Memory], weights: Memory, groups: int, ahead: Ahead | None
+    ) -> list[Vec]:
         """Add the products of `groups` groups of k, which are contiguous in each row and in the weights."""
         group = self.dot.group
 
         def turn(index: Index, totals: list[Vec]) -> list[Vec]:
             k = index * self.step * group
+            if ahead:
+                (ahead.start + index * ahead.stride).prefetch()
             for part in range(self.step):
                 totals = self._group(
                     totals, [row + k for row in rows], weights + (k + part * group) * self.columns, part

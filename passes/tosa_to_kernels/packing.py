@@ -1,5 +1,6 @@
 """Choosing how a convolution or matrix product runs, and laying out its weights to match."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
@@ -22,7 +23,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class _Arithmetic:
+class Arithmetic:
     """How the sum of (x - zero point) * (w - zero point), plus the bias, maps onto a dot primitive."""
 
     dot: Dot
@@ -36,14 +37,14 @@ class _Arithmetic:
     range: Range | None = None
 
 
-def _arithmetic(node: Node, weights: np.ndarray | None, target: Target, byte_dot: str) -> _Arithmetic:
+def arithmetic_of(node: Node, weights: np.ndarray | None, target: Target, byte_dot: str) -> Arithmetic:
     element, bias = node.inputs[0].element, node.attributes["bias"][None]
     input_zero, weight_zero = node.attributes["zero_points"]
     if element == "f32":
-        return _Arithmetic(DOTS["fma"], weights, bias)
+        return Arithmetic(DOTS["fma"], weights, bias)
     if weights is None:
         dot = DOTS[target.word_dot if element == "i8" else "mul64"]
-        return _Arithmetic(dot, None, bias, -input_zero, 0, -weight_zero)
+        return Arithmetic(dot, None, bias, -input_zero, 0, -weight_zero)
     centred = weights.astype(np.int16) - weight_zero if weight_zero else weights
     total, positive = centred.sum(1, dtype=np.int64), np.maximum(centred, 0).sum(1, dtype=np.int64)
     low, high = (bound - input_zero for bound in type_range(element))
@@ -54,7 +55,7 @@ def _arithmetic(node: Node, weights: np.ndarray | None, target: Target, byte_dot
     else:
         dot = DOTS[target.word_dot if element == "i8" or max(-bounds[0], bounds[1]) < 1 << 31 else "mul64"]
     offset = 128 * dot.unsigned
-    return _Arithmetic(dot, centred, bias - (input_zero + offset) * total, offset, input_zero + offset, 0, bounds)
+    return Arithmetic(dot, centred, bias - (input_zero + offset) * total, offset, input_zero + offset, 0, bounds)
 
 
 def _panels(values: np.ndarray, columns: int) -> np.ndarray:
@@ -76,7 +77,7 @@ def pack(weights: np.ndarray, count: int, columns: int, group: int, multiple: in
     return grouped.transpose(0, 4, 1, 2, 5, 3)
 
 
-def _bias(arithmetic: _Arithmetic, columns: int, batches: int) -> Ref:
+def bias_panels(arithmetic: Arithmetic, columns: int, batches: int) -> Ref:
     panels = _panels(arithmetic.bias, columns).astype(NUMPY_TYPES[arithmetic.dot.accumulator])
     return Ref.constant(np.broadcast_to(np.ascontiguousarray(panels), (batches, *panels.shape[1:])))
 
@@ -100,24 +101,23 @@ def _fit_half(weights: np.ndarray) -> bool:
         return all((part.astype(np.float16) == part).all() for part in (weights[:, :4], weights))
 
 
-def plan_matmul(node: Node, target: Target) -> Plan:
+def plan_matmul(node: Node, target: Target, rival: Callable[[Node, Target, float], Plan | None]) -> Plan:
+    """`rival` is another way to run the node, which gives a plan if it needs fewer cycles."""
     (x, weights), sliding = node.inputs, node.attributes["sliding"]
     pixels, channels = sliding.outputs[0] * sliding.outputs[1], weights.shape[2]
     count, length = runs(sliding, x.shape[3])
-    # The 2 x 2 primitive wastes half its work on a single row, and more on short runs.
-    byte_dot = "sdot" if target.byte_dot == "smmla" and ((pixels % 2 and pixels < 8) or length < 16) else target.byte_dot
     values = weights.values
     if values is not None and not weights.view.strides[0]:
         values = values[:1]
-    arithmetic = _arithmetic(node, values, target, byte_dot)
+    # The 2 x 2 primitive wastes half its work on a single row, and more on short runs.
+    wasteful = target.byte_dot == "smmla" and (pixels in (1, 3) or length < 16)
+    arithmetic = arithmetic_of(node, values, target, "sdot" if wasteful else target.byte_dot)
     dot = arithmetic.dot
-    rows, columns, strip = Product(sliding, x.shape[3], channels, dot, target).choose()
-
-    groups = tiles(length, dot.group)
-    most = target.lanes(dot.operand) // dot.group if target.by_lane else 4 if rows < 3 else 2
-    step = next(step for step in (8, 4, 2, 1) if step <= most and groups % step == 0)
-    if not target.by_lane and groups <= 6:
-        step = groups
+    product = Product(sliding, x.shape[3], channels, dot, target)
+    cycles, rows, columns, strip = product.choose()
+    if plan := rival(node, target, cycles):
+        return plan
+    step = product.step(tiles(length, dot.group), rows)
     staged = x.element != dot.operand or bool(arithmetic.input_offset or length % dot.group) or _is_padded(sliding, x)
     if arithmetic.weights is not None:
         packed = pack(arithmetic.weights, count, columns, dot.group, step)
@@ -137,7 +137,7 @@ def plan_matmul(node: Node, target: Target) -> Plan:
         packed=arithmetic.weights is not None,
         weight_offset=arithmetic.weight_offset,
     )
-    return Plan(schedule, [x, weights, _bias(arithmetic, columns, x.shape[0])], arithmetic.range)
+    return Plan(schedule, [x, weights, bias_panels(arithmetic, columns, x.shape[0])], arithmetic.range)
 
 
 def plan_depthwise(node: Node, target: Target) -> Plan:
@@ -148,7 +148,7 @@ def plan_depthwise(node: Node, target: Target) -> Plan:
         x, weights = x.seen(x.view.select((0, 2, 1, 3))), weights.seen(weights.view.select((1, 0, 2)))
     values, channels = weights.values, x.shape[3]
     matrix = None if values is None else values.reshape(1, -1, channels)
-    arithmetic = _arithmetic(node, matrix, target, target.byte_dot.replace("smmla", "sdot"))
+    arithmetic = arithmetic_of(node, matrix, target, target.byte_dot.replace("smmla", "sdot"))
     if matrix is None and x.element != "f32":  # unpacked weights have no groups
         arithmetic = replace(arithmetic, dot=DOTS["smlal" if x.element == "i8" else "mul64"])
     dot = arithmetic.dot
@@ -166,4 +166,4 @@ def plan_depthwise(node: Node, target: Target) -> Plan:
         packed=matrix is not None,
         weight_offset=arithmetic.weight_offset,
     )
-    return Plan(schedule, [x, weights, _bias(arithmetic, columns, 1)], arithmetic.range)
+    return Plan(schedule, [x, weights, bias_panels(arithmetic, columns, 1)], arithmetic.range)

@@ -15,6 +15,8 @@ from .fusion import Group
 from .graph import Node, Ref
 from .packing import Plan, plan_depthwise, plan_matmul
 from .pointwise import FUSIBLE
+from .shortcuts import shorten
+from .winograd import plan_winograd
 
 
 def _plan_pool(node: Node, target: Target) -> Plan:
@@ -25,7 +27,7 @@ def _plan_pool(node: Node, target: Target) -> Plan:
 
 
 PLANNERS: dict[str, Callable[[Node, Target], Plan]] = {
-    "matmul": plan_matmul,
+    "matmul": lambda node, target: plan_matmul(node, target, plan_winograd),
     "depthwise": plan_depthwise,
     "pool": _plan_pool,
     "resize": lambda node, _: Plan(schedules.Resize(**node.attributes), node.inputs),
@@ -49,7 +51,7 @@ def select(group: Group, target: Target) -> tuple[Kernel, list[Ref]]:
         plan = PLANNERS[anchor.name](anchor, target) if anchor else Plan(schedules.Map(), [])
         view = output.seen(output.view.reshape(shape)).view
     operands = list(plan.operands)
-    body = flatten(expression(group, plan.range), shape, operands)
+    body = flatten(shorten(expression(group, plan.range), shape), shape, operands)
     operands.append(output.seen(view))
     return Kernel(plan.schedule, tuple(ref.view for ref in operands), body), operands
 

@@ -1,12 +1,13 @@
 """The cost model that chooses each kernel's register tile and cache strip from its shapes and the target."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tosajit.dialects.schedules import Sliding
 from tosajit.dialects.target import Dot, Target, width
 
-_FMA_LATENCY = 4
+_FMA_LATENCY = 4.3
 _MOST_ROWS = 8  # each may need an address register
 
 
@@ -32,40 +33,47 @@ class Product:
     dot: Dot
     target: Target
 
-    def fits(self, rows: int, vectors: int) -> bool:
-        """One side of the tile stays in registers while the other streams past it."""
+    def tile_shapes(self, pixels: int) -> Iterator[tuple[int, int]]:
+        """The rows and vectors that fit in the registers. One side is held while the other streams past it."""
         dot, target = self.dot, self.target
-        held = rows if target.by_lane else min(rows, vectors)
-        spare = dot.instructions - 1 + (dot.name == "fma" and not target.by_lane and not target.has("fma"))
-        return rows * vectors + held + 1 + spare <= target.registers and rows % dot.rows == 0
+        spare = dot.instructions + (dot.name == "fma" and not target.by_lane and not target.has("fma"))
+        for vectors in range(1, min(tiles(self.channels, target.lanes(dot.accumulator)), 12) + 1):
+            for rows in range(dot.rows, min(pixels + dot.rows - 1, _MOST_ROWS) + 1, dot.rows):
+                held = rows + 1 if target.by_lane else min(vectors, rows + (dot.instructions > 1))
+                if rows * vectors + held + spare <= target.registers:
+                    yield rows, vectors
 
     def turn_cycles(self, rows: int, vectors: int) -> float:
-        """For one group of k: the slowest of arithmetic, loads, decoding and the accumulators' latency."""
-        products = rows * vectors
+        """For one group of k: the slowest of the arithmetic, the loads and the accumulators' latency."""
         loads = vectors + rows / (4 if self.target.by_lane else 1)
+        arithmetic = rows * vectors * (1 / 2 if self.dot.instructions == 1 else 2 / 3)
         latency = _FMA_LATENCY if self.dot.instructions == 1 else 1
-        return max(products / 2, loads / 2, (products * self.dot.instructions + loads + 1) / 5.5, latency) + loads / 50
+        return max(arithmetic, loads / 2, latency) + loads / 12 + vectors / 50
 
-    def choose(self) -> tuple[int, int, int]:
-        """Pixels and channels of the tile, and output rows of the strip."""
+    def step(self, groups: int, rows: int) -> int:
+        """The groups in one turn of the inner loop. By lane, that many are loaded at once."""
+        if self.target.by_lane:
+            most = self.target.lanes(self.dot.operand) // self.dot.group
+        else:
+            most = groups if groups <= 6 else 4 if rows < 3 else 2
+        return next(step for step in (most, 4, 2, 1) if step <= most and groups % step == 0)
+
+    def choose(self) -> tuple[float, int, int, int]:
+        """The cycles, the pixels and channels of the tile, and the output rows of the strip."""
         (height, wide), lanes = self.sliding.outputs, self.target.lanes(self.dot.accumulator)
         count, length = runs(self.sliding, self.depth)
         groups = count * tiles(length, self.dot.group)
         candidates = []
-        for vectors in range(1, min(tiles(self.channels, lanes), 12) + 1):
-            columns = vectors * lanes
-            for rows in range(1, min(height * wide + self.dot.rows - 1, _MOST_ROWS) + 1):
-                if not self.fits(rows, vectors):
-                    continue
-                # A tile that does not lie in one image row works out each pixel's address on its own.
-                scattered = wide > 1 and wide % rows
-                finish = rows * vectors * (1 if self.dot.name == "fma" else 3) + 4 + 2 * rows * bool(scattered)
-                finish += rows * (vectors.bit_count() - 1)
-                per_tile = (groups * self.turn_cycles(rows, vectors) + finish) * tiles(self.channels, columns)
-                for strip, overhead in self._strips(rows):
-                    cost = tiles(height, strip) * (tiles(strip * wide, rows) * per_tile + overhead)
-                    candidates.append((cost, rows, columns, strip))
-        return min(candidates)[1:]
+        for rows, vectors in self.tile_shapes(height * wide):
+            # A tile that does not lie in one image row works out each pixel's address on its own.
+            scattered = wide > 1 and wide % rows
+            finish = rows * vectors * (1 if self.dot.name == "fma" else 3) + 4 + 2 * rows * bool(scattered)
+            finish += rows * (vectors.bit_count() - 1) * (self.dot.name != "fma")
+            per_tile = (groups * self.turn_cycles(rows, vectors) + finish) * tiles(self.channels, vectors * lanes)
+            for strip, overhead in self._strips(rows):
+                cost = tiles(height, strip) * (tiles(strip * wide, rows) * per_tile + overhead)
+                candidates.append((cost, rows, vectors * lanes, strip))
+        return min(candidates)
 
     def _strips(self, rows: int) -> list[tuple[int, float]]:
         """Heights that keep a strip's input and output in cache, each with the cycles to fetch its input and weights."""
