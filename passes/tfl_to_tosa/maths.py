@@ -130,10 +130,9 @@ def _multiply_out(x: Tensor, n: int) -> Tensor:
 
 
 def _integer_power(x: Tensor, exponent: Tensor) -> Tensor:
-    """By squaring. From the 32nd power on only 0, 1 and -1 fit in an int32, and for them the parity decides."""
+    """By squaring, once for each bit of the exponent."""
     y = tosa.constant(1, "i32") / tosa.cast(exponent >= 0, "i32")  # a negative exponent fails the run
-    exponent = tosa.minimum(exponent, 32 + (exponent & 1))
-    for bit in range(6):
+    for bit in range(31):
         y, x = tosa.select((exponent & 1 << bit) > 0, y * x, y), x * x
     return y
 

@@ -12,6 +12,6 @@ def extremes(dtype):
     return values.astype(dtype)
 
 
-@pytest.mark.parametrize(("source", "target"), itertools.product(DTYPES, DTYPES))
+@pytest.mark.parametrize(("source", "target"), list(itertools.product(DTYPES, DTYPES)))
 def test_cast(source, target):
     check("CAST", Input(extremes(source)), dtype=target)

@@ -76,6 +76,7 @@ def test_integer_pow():
     check("POW", *all_pairs(given_as(range(-8, 9), "int32"), given_as(range(11), "int32")))
     check("POW", *all_pairs(given_as([-1, 0, 1], "int32"), given_as([30, 31, 32, 63, 64, 1001], "int32")))
     check("POW", noise((9,), "int32"), 3)
+    check("POW", noise((9,), "int32"), given_as(44, "int32"))  # which wraps around
 
 
 def test_integer_pow_takes_no_negative_exponent():
