@@ -66,7 +66,7 @@ class _Axis:
 
     @property
     def places(self) -> np.ndarray:
-        return self.centres - 0.5 * self.half_pixel
+        return np.asarray(self.centres - 0.5 * self.half_pixel)
 
     @property
     def nearest(self) -> np.ndarray:
