@@ -111,7 +111,7 @@ def cast(x: Tensor, element: str) -> Tensor:
     if x.narrow is not None:
         return cast(x.narrow, element)
     if x.data is None:
-        if x.element == "i48" and element != "f64":
+        if x.element == "i48":
             return cast(emit("cast", [x], x.shape, "i64"), element)
         if element == "i64" and x.element[0] == "i":
             return widen(cast(x, "i32"))

@@ -21,7 +21,7 @@ from ..modules import create
 DOMAIN = "tosajit"
 """The domain of our `tosa.custom` ops."""
 
-WIDE = ("i64", "f64")
+WIDE = ("i64",)
 """Element types that TOSA 1.0 lacks. An op on them becomes a `tosa.custom` with the standard op's name and meaning."""
 
 _FOLD_GROWTH = 1 << 16  # folding may add this many elements to what the file held; a larger result is computed
@@ -35,7 +35,7 @@ class Tensor:
 
     shape: Shape
     element: str
-    """`i1`, `i8`, `i16`, `i32`, `i48`, `i64`, `f32` or `f64`."""
+    """`i1`, `i8`, `i16`, `i32`, `i48`, `i64` or `f32`."""
     value: ir.Value | None = None
     data: np.ndarray | None = None
     """The values, when they are known. A constant becomes an op only where a computed op uses it."""

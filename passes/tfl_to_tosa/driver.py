@@ -20,6 +20,7 @@ from .graph import Graph, Report
 from .operands import Format, Operand, from_unsigned, to_unsigned
 from .registry import ANY
 from .state import Variables
+from .variables import initialize_from_others
 
 
 def tfl_to_tosa(module: ir.Module) -> None:
@@ -39,15 +40,12 @@ def tfl_to_tosa(module: ir.Module) -> None:
 def try_lowering(module: ir.Module) -> tuple[ir.Module, list[NodeSupport]]:
     """A new module with what could be lowered, and the verdict on each node."""
     subgraphs, report = tfl.subgraphs(module), Report()
-    public = [index for index, source in subgraphs.items() if "sym_visibility" not in source.attributes]
-    # Signatures share their variables, so those that give them first values come first.
-    public.sort(key=lambda index: all(node.name != "tfl.call_once" for node in tfl.nodes(subgraphs[index])))
-    first_values: dict[str, Tensor] = {}
     with module.context, ir.Location.unknown():
         lowered = ir.Module.create()
         with ir.InsertionPoint(lowered.body):
-            for index in public:
-                _lower_function(index, subgraphs, first_values, report)
+            for index, source in subgraphs.items():
+                if "sym_visibility" not in source.attributes:  # the others are private: only nodes call them
+                    _lower_function(index, subgraphs, report)
     for layer, reason in violations(lowered):
         if (key := node_of(layer or "")) not in report.nodes:
             raise UnsupportedError(f"the lowered model is not valid TOSA: {reason}")
@@ -59,16 +57,15 @@ def try_lowering(module: ir.Module) -> tuple[ir.Module, list[NodeSupport]]:
     return lowered, [report.nodes[key] for key in sorted(report.nodes)]
 
 
-def _lower_function(
-    index: int, subgraphs: dict[int, ir.Operation], first_values: dict[str, Tensor], report: Report
-) -> None:
+def _lower_function(index: int, subgraphs: dict[int, ir.Operation], report: Report) -> None:
     source = subgraphs[index]
     parameters, returned = list(body(source).arguments), list(operations(body(source))[-1].operands)
     input_names, output_names = boundary.names(source)
     function = create_function(tfl.function_name(index), ())
     entry = body(function)
-    graph = Graph(subgraphs, Variables(entry, first_values), report)
+    graph = Graph(subgraphs, Variables(entry), report)
     with ir.InsertionPoint(entry):
+        initialize_from_others(graph, index)
         arguments = [_enter(entry, parameter) for parameter in parameters]
         results = graph.inline(index, arguments)
         if all(node.supported for node in report.nodes.values()):  # else a node has reported the type already

@@ -15,9 +15,9 @@ from tosajit.dialects.tosa import Tensor
 class Variables:
     """Each variable becomes one more argument of the function, and its last value one more result."""
 
-    def __init__(self, entry: ir.Block, first_values: dict[str, Tensor]) -> None:
+    def __init__(self, entry: ir.Block) -> None:
         self._entry = entry
-        self._first_values = first_values  # shared by the model's functions, as the state itself is
+        self._first_values: dict[str, Tensor] = {}
         self._arguments: dict[str, Tensor] = {}
         self._resources: list[str] = []
         self._initializing = False

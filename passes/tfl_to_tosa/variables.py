@@ -1,11 +1,14 @@
 """Resource variables."""
 
+from functools import partial
+
 import numpy as np
 
-from tosajit.dialects import tosa
+from tosajit.dialects import tfl, tosa
 from tosajit.dialects.errors import require
 from tosajit.dialects.tosa import Tensor
 
+from .graph import Graph
 from .node import Node
 from .operands import Operand, hold
 from .registry import ANY, lowers
@@ -42,3 +45,10 @@ def call_once(node: Node) -> list[Tensor]:
     with node.graph.variables.initializing():
         node.graph.inline(node.option("init_subgraph_index", 0), [])
     return []
+
+
+def initialize_from_others(graph: Graph, subgraph: int) -> None:
+    """Signatures share their variables, so a CALL_ONCE in any other subgraph gives first values to this one too."""
+    others = (function for index, function in graph.subgraphs.items() if index != subgraph)
+    for op in (op for function in others for op in tfl.nodes(function) if op.name == "tfl.call_once"):
+        graph.rehearse(partial(call_once, Node(op, graph)))

@@ -6,13 +6,12 @@ one of them is an anchor, such as a convolution, and then the others finish its 
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from tosajit.dialects.target import width
 from tosajit.dialects.views import shape_from_cuts
 
-from .graph import Block, Buffer, Node, Ref
+from .graph import Block, Buffer, Node, Ref, nested, read_by
 from .pointwise import FUSIBLE
 
 ANCHORS = ("matmul", "depthwise", "pool", "resize")
@@ -62,17 +61,6 @@ def _parameter_cuts(node: Node) -> set[int]:
     return Ref.constant(node.attributes["multiplier"]).view.broadcast(node.output.shape).cuts
 
 
-def _reads(node: Node) -> list[Ref]:
-    return [*node.inputs, *([node.attributes["table"]] if "table" in node.attributes else [])]
-
-
-def _all(nodes: list[Node]) -> Iterator[Node]:
-    for node in nodes:
-        yield node
-        for region in node.regions:
-            yield from _all(region)
-
-
 def fuse(nodes: list[Node]) -> list[Group]:
     return _Fuser(nodes := _expand_pads(_prune(nodes))).groups(nodes)
 
@@ -83,7 +71,7 @@ def _prune(nodes: list[Node]) -> list[Node]:
     kept = []
     for node in reversed(nodes):
         if node.regions or node.output.buffer in live or node.output.buffer.kind != "alloc":
-            live.update(ref.buffer for inner in _all([node]) for ref in _reads(inner))
+            live.update(ref.buffer for inner in nested([node]) for ref in read_by(inner))
             kept.append(node)
     return kept[::-1]
 
@@ -111,9 +99,9 @@ class _Fuser:
     def __init__(self, nodes: list[Node]) -> None:
         self.readers: dict[Buffer, list[Node]] = defaultdict(list)
         self.writers: dict[Buffer, int] = defaultdict(int)
-        for node in _all(nodes):
+        for node in nested(nodes):
             self.writers[node.output.buffer] += 1
-            for ref in _reads(node):
+            for ref in read_by(node):
                 self.readers[ref.buffer].append(node)
 
     def groups(self, nodes: list[Node]) -> list[Group]:
@@ -139,7 +127,7 @@ class _Fuser:
         for anchor in (node for node in nodes if node.name in ANCHORS):
             chain = [anchor]
             while len(readers := self._elementwise_readers(chain[-1])) == 1 and readers[0] in here:
-                computed = [ref for ref in _reads(readers[0]) if ref.buffer.data is None]
+                computed = [ref for ref in read_by(readers[0]) if ref.buffer.data is None]
                 if len(computed) > 1 or readers[0].name == "reduce" or not self._can_join(Group(chain), Group(readers)):
                     break
                 chain += readers

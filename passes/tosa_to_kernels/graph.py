@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -92,6 +92,17 @@ class Node:
     attributes: dict[str, Any] = field(default_factory=dict)
     layers: tuple[str, ...] = ()
     regions: list[list[Node]] = field(default_factory=list)
+
+
+def read_by(node: Node) -> list[Ref]:
+    return [*node.inputs, *([node.attributes["table"]] if "table" in node.attributes else [])]
+
+
+def nested(nodes: list[Node]) -> Iterator[Node]:
+    for node in nodes:
+        yield node
+        for region in node.regions:
+            yield from nested(region)
 
 
 class Block:

@@ -10,8 +10,9 @@ from tosajit.dialects.modules import body, create, create_function
 from .graph import Block, Ref
 
 # Ours at every level: addressing, the ops that must check an index or a divisor, and those that upstream computes
-# otherwise than the specification: its integer RESIZE truncates a negative position instead of flooring it.
-_ALWAYS_OURS = {"reshape", "identity", "gather", "scatter", "intdiv", "resize"}
+# otherwise than the specification: its integer RESIZE truncates a negative position instead of flooring it. It has no
+# loops for TRANSPOSE_CONV2D.
+_ALWAYS_OURS = {"reshape", "identity", "gather", "scatter", "intdiv", "resize", "transpose_conv2d"}
 _RARE = {"conv3d"}
 _LARGEST_INLINE = 513  # zero points, multipliers and tables must stay constants for upstream's patterns
 

@@ -17,7 +17,7 @@ from tosajit.dialects.modules import body, operations
 from tosajit.dialects.tosa.tensor import DOMAIN
 from tosajit.dialects.views import View
 
-from .graph import Block, Node, Ref
+from .graph import Block, Node, Ref, nested, read_by
 from .plain import PlainFunctions
 
 
@@ -195,9 +195,33 @@ class FunctionReader:
         (condition,), test.layers = self.block(test, body(op, 0), carried), layers
         flag = test.copy(condition, Ref.new("i1", condition.shape))
         following, step.layers = self.block(step, body(op, 1), carried), layers
+        following = [
+            _scatter_in_place(step, after, before, following) for after, before in zip(following, carried, strict=True)
+        ]
         self._assign(step, step, list(zip(following, carried, strict=True)))
         block.nodes.append(Node("while", [flag], flag, layers=layers, regions=[test.nodes, step.nodes]))
         return carried
+
+
+def _scatter_in_place(step: Block, after: Ref, before: Ref, yielded: Sequence[Ref]) -> Ref:
+    """Where a step only replaces rows of a carried tensor, it does so last and in place, which spares two copies."""
+    writers = [node for node in step.nodes if node.output.buffer is after.buffer]
+    if [node.name for node in writers] != ["identity", "scatter"]:
+        return after
+    copy, scatter = writers
+    if copy.inputs[0].buffer is not before.buffer or not all(
+        ref.is_whole for ref in (*copy.inputs, copy.output, after)
+    ):
+        return after
+    read = [ref.buffer for node in nested(step.nodes) for ref in read_by(node)]
+    late = [ref.buffer for ref in yielded] + [
+        ref.buffer for node in step.nodes if node.name == "scatter" for ref in node.inputs
+    ]
+    if after.buffer in read or late.count(after.buffer) > 1 or before.buffer in late:
+        return after
+    scatter.output = before.seen(scatter.output.view)
+    step.nodes = [*(node for node in step.nodes if node not in writers), scatter]
+    return before
 
 
 def _listed(results: Ref | Sequence[Ref]) -> Sequence[Ref]:

@@ -1,5 +1,3 @@
-import re
-
 import numpy as np
 import pytest
 from models import Model
@@ -241,6 +239,24 @@ def test_signatures_share_their_variables():
     gain = peek.input((2,))
     peek.signature("peek", {"gain": gain}, {"y": (y := peek.add("MUL", read(peek, handle(peek), gain), gain))})
     content = peek.build(y)
-    assert tosajit.compile(content, signature="add")(np.float32([1, 2]))[0].tolist() == [11, 22]
     assert tosajit.compile(content, signature="peek")(np.float32([2, 3]))[0].tolist() == [20, 60]
-    assert set(re.findall(r'tosajit.state = "(.*?)"', tosa_text(content))) == {":total"}
+    add, peek = map(tosajit.Interpreter(model_content=content).get_signature_runner, ("add", "peek"))
+    assert add(x=np.float32([1, 2]))["total"].tolist() == [11, 22]
+    assert peek(gain=np.float32([2, 3]))["y"].tolist() == [22, 66]
+    assert add(x=np.float32([1, 2]))["total"].tolist() == [12, 24]
+
+
+@pytest.mark.parametrize("reads", ["nothing", "before", "after"])
+def test_a_loop_that_replaces_one_row_in_each_step(reads):
+    def body(g, i, rows, row):
+        updated = g.add("DYNAMIC_UPDATE_SLICE", rows, row, g.add("PACK", i, 0, values_count=2), shape=rows.shape)
+        total = row if reads == "nothing" else g.add("SUM", rows if reads == "before" else updated, [0], keep_dims=True)
+        return [plus_one(g, i), updated, g.add("ADD", total, row, shape=row.shape)]
+
+    m, rows, row = Model(), random((4, 9)), random((1, 9), seed=1)
+    results = add_while(m, [m.constant(0), m.input(rows.shape), m.input(row.shape)], below(4), body)
+    got = tosajit.compile(m.build(*results[1:]))(rows, row)
+    for i in range(4):
+        before, rows = rows, np.concatenate([rows[:i], row, rows[i + 1 :]])
+        row = row + {"nothing": row, "before": before.sum(0), "after": rows.sum(0)}[reads]
+    assert_same(got, [rows, row])
