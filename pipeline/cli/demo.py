@@ -61,11 +61,12 @@ def demo() -> None:
 
 def _trace(stage: str, text: str) -> str:
     """What node 2 has become at a stage: its ops, then its layers' names, then the symbol that bears them."""
-    lines = "\n".join(line for line in text.split("\n") if re.search(r"node = 2\b|[a-z]:2\b", line))
+    ops = re.split(r'\n(?= {4}[%"])' if stage == "kernels" else r"\n", text)  # a kernel takes several lines
+    lines = "\n".join(op for op in ops if re.search(r"node = 2\b|[a-z]:2\b", op))
     pattern = {
         "tfl": r"tfl\.\w+",
         "named": r"(?!Constant)\b[A-Z]\w+:2\b",
         "tosa": r"= (tosa\.(?!const)\w+)",
-        "kernels": r'"(kernel\.(?!weights|alloc)\w+)',
+        "kernels": r'"(kernel\.(?!weights|alloc|yield)\w+)',
     }.get(stage, r"\w+:2\+[\w:+]+")
     return " ".join(dict.fromkeys(re.findall(pattern, lines)))

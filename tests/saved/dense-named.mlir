@@ -1,0 +1,9 @@
+module attributes {tosajit.format = 1 : i64, tosajit.stage = "named"} {
+  func.func @main(%arg0: tensor<1x8x!quant.uniform<i8:f32, 1.250000e-01:3>> {tosajit.name = "x"} loc(unknown)) -> (tensor<1x5x!quant.uniform<i8:f32, 6.250000e-02:-10>> {tosajit.name = "y"}) attributes {tosajit.signatures = [{inputs = [["features", 0]], key = "serve", outputs = [["scores", 0]]}]} {
+    %0 = "tfl.const"() {value = dense<[[89, 35, 2, -59, -50, -118, -109, -124], [-84, 80, 38, 105, 0, 27, 120, 58], [33, 11, 15, 111, -57, 80, 43, -128], [-28, 91, 13, -120, 67, 58, 88, -84], [-106, 92, -123, 10, -108, -52, -5, -20]]> : tensor<5x8xi8>} : () -> tensor<5x8x!quant.uniform<i8:f32:0, {5.0000002374872565E-4,0.0010000000474974513,0.001500000013038516,0.0020000000949949026,0.0024999999441206455}>> loc("ConstantFilter:0")
+    %1 = "tfl.const"() {value = dense<[70, 28, 2, -46, -39]> : tensor<5xi32>} : () -> tensor<5x!quant.uniform<i32:f32:0, {6.2500002968590707E-5,1.2500000593718141E-4,1.8750000162981451E-4,2.5000001187436283E-4,3.1249999301508069E-4}>> loc("ConstantBias:0")
+    %2 = "tfl.fully_connected"(%arg0, %0, %1) {asymmetric_quantize_inputs = false, keep_num_dims = false, node = 0 : i64, quantized_bias_type = "FLOAT32", weights_format = "DEFAULT"} : (tensor<1x8x!quant.uniform<i8:f32, 1.250000e-01:3>>, tensor<5x8x!quant.uniform<i8:f32:0, {5.0000002374872565E-4,0.0010000000474974513,0.001500000013038516,0.0020000000949949026,0.0024999999441206455}>>, tensor<5x!quant.uniform<i32:f32:0, {6.2500002968590707E-5,1.2500000593718141E-4,1.8750000162981451E-4,2.5000001187436283E-4,3.1249999301508069E-4}>>) -> tensor<1x5x!quant.uniform<i8:f32, 6.250000e-02:-10>> loc("FullyConnected:0")
+    %3 = "tfl.activation"(%2) {function = "RELU6", node = 0 : i64} : (tensor<1x5x!quant.uniform<i8:f32, 6.250000e-02:-10>>) -> tensor<1x5x!quant.uniform<i8:f32, 6.250000e-02:-10>> loc("BoundedReLu:0")
+    return %3 : tensor<1x5x!quant.uniform<i8:f32, 6.250000e-02:-10>>
+  }
+}
