@@ -35,7 +35,7 @@ def unsupported(code="Mystery"):
     """Nodes 0 and 2 have no lowering."""
     m = Model()
     x = m.add(f"CUSTOM:{code}", m.input((4,)), shape=(4,))
-    return m.build(m.add("CUSTOM:FlexErf", m.add("NEG", x, shape=(4,)), shape=(4,)))
+    return m.build(m.add("CUSTOM:Riddle", m.add("NEG", x, shape=(4,)), shape=(4,)))
 
 
 def lookup():
@@ -52,7 +52,7 @@ def recurrent():
     return m.build(m.add("RNN", x, *weights, state, shape=(1, 3), fused_activation_function="TANH"))
 
 
-def counter(initializing=("add", "peek")):
+def counter():
     """The signatures `add` and `peek` share a resource variable, which starts as [10, 20]."""
 
     def handle(g):
@@ -62,8 +62,7 @@ def counter(initializing=("add", "peek")):
     peek, start = add.subgraph(), add.subgraph()
     start.add("ASSIGN_VARIABLE", handle(start), np.float32([10, 20]), outputs=[])
     for key, g in {"add": add, "peek": peek}.items():
-        if key in initializing:
-            g.add("CALL_ONCE", outputs=[], init_subgraph_index=start.index)
+        g.add("CALL_ONCE", outputs=[], init_subgraph_index=start.index)
         x, total = g.input((2,)), handle(g)
         y = g.add(
             "ADD" if g is add else "MUL", g.add("READ_VARIABLE", total, dtype="float32", shape=(2,)), x, shape=(2,)

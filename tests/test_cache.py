@@ -7,6 +7,7 @@ from dataclasses import fields
 
 import numpy as np
 import pytest
+from models import Model
 from reference import assert_same, litert, random
 from samples import counter, dense, run_python, start_python
 
@@ -57,7 +58,8 @@ def test_a_hit_is_the_same_program(builds):
 
 
 def test_large_weights_are_mapped_and_outlive_their_entry(folder):
-    content, x = dense(columns=140_000), random((1, 8), "int8")
+    m, x = Model(), random((1, 512))
+    content = m.build(m.add("FULLY_CONNECTED", m.input(x.shape), random((600, 512)), None))
     tosajit.compile(content)
     model = tosajit.compile(content)
     shutil.rmtree(folder)

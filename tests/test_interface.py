@@ -105,14 +105,14 @@ def test_check_and_compile_give_the_same_reasons():
     assert [(n.index, n.operator, n.name, n.supported) for n in nodes] == [
         (0, "Mystery", "Mystery:0", False),
         (1, "NEG", "Neg:1", True),
-        (2, "FlexErf", "FlexErf:2", False),
+        (2, "Riddle", "Riddle:2", False),
     ]
     with pytest.raises(tosajit.Error) as raised:
         tosajit.compile(unsupported())
     assert str(raised.value).split("\n") == [
         "2 of 3 nodes cannot be compiled:",
         f"  node 0 Mystery (Mystery:0): {nodes[0].reason}",
-        "  node 2 FlexErf (FlexErf:2): the custom operator FlexErf has no lowering",
+        "  node 2 Riddle (Riddle:2): the custom operator Riddle has no lowering",
     ]
 
 

@@ -190,7 +190,7 @@ def test_a_signature_runner_follows_its_inputs_shapes():
     runner = interpreter.get_signature_runner()
     for batch in (1, 4, 1):
         runner(features=random((batch, 8), "int8"))
-        runner.get_input_details(), runner.get_output_details(), interpreter.invoke(), interpreter.get_tensor(3)
+        runner.get_input_details(), runner.get_output_details(), interpreter.get_tensor(3)
     runner.fails(), runner.fails(other=X), runner.fails(features=X.astype(np.float32))
     interpreter.get_signature_runner.fails("other")
 

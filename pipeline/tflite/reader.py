@@ -155,7 +155,7 @@ class _Reader:
         return Tensor(
             name=_text(stored.Name()),
             shape=shape,
-            shape_signature=_ints(stored.ShapeSignatureAsNumpy()) or shape,
+            shape_signature=_ints(stored.ShapeSignatureAsNumpy()),
             dtype=dtype,
             quantization=_quantization(stored.Quantization(), shape, dtype),
             data=None if data is None else _values(data, shape, dtype, stored.Sparsity()),

@@ -14,6 +14,7 @@ class Tensor:
     name: str
     shape: tuple[int, ...]
     shape_signature: tuple[int, ...]
+    """The shape with -1 for each size that may change. Empty if the file has none."""
     dtype: str
     """The schema's name in lower case, or `type<number>` for a type that is newer than the schema."""
     quantization: Quantization | None
