@@ -52,6 +52,8 @@ class Target:
     """The primitive for operands that need up to 16 bits."""
     by_lane: bool
     """Whether a multiply-add can take one lane of a register as its scalar operand."""
+    lacks: tuple[str, ...] = ()
+    """Features that LLVM must not use, although the CPU's name may imply them."""
     l1_bytes: int = 32 << 10
     l2_bytes: int = 512 << 10
 

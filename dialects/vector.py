@@ -158,7 +158,9 @@ class Index:
         """For an index that is not negative."""
         if all(factor % divisor == 0 for _, factor in self.terms):
             return Index(tuple((value, factor // divisor) for value, factor in self.terms), self.constant // divisor)
-        return self._apply("arith.divui", divisor)
+        narrow = pure("arith.index_castui", [self.value], element_type("i32"))  # a 32-bit CPU has nothing wider
+        quotient = pure("arith.divui", [narrow, scalar(divisor, "i32")], narrow.type)
+        return Index.of(pure("arith.index_castui", [quotient], scalar(0).type))
 
     def __mod__(self, divisor: int) -> Index:
         return self - self // divisor * divisor

@@ -3,7 +3,7 @@
 The names in `__all__` are the public interface, which docs/interface.md describes. Submodules may change.
 """
 
-from .api import check, compile, load, lower, profile, run_passes
+from .api import build, check, compile, load, lower, profile, run_passes
 from .dialects.errors import Error
 from .dialects.limits import limits
 from .interpreter import Interpreter
@@ -13,6 +13,7 @@ __all__ = [
     "CompiledModel",
     "Error",
     "Interpreter",
+    "build",
     "check",
     "compile",
     "limits",

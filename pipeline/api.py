@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 from tosajit.dialects.errors import InputError, NodeSupport
 from tosajit.dialects.target import Target
 
-from .files import AnyPath
-from .options import InputShapes, Options, checked_shapes, checked_threads, resolve_target, runnable
+from .cpus import resolve_target, runnable
+from .files import AnyPath, write_file
+from .options import InputShapes, Options, checked_shapes, checked_threads
 from .recipe import Recipe
 from .runtime import CompiledModel
 from .sources import Model, read_source
@@ -41,7 +42,7 @@ def compile(
         threads: How many threads share each call. Results do not depend on it.
         input_shapes: Shapes in place of the stored ones, by input name or position.
         signature: The signature to compile. By default, the model's first subgraph.
-        target: A triple, which must be one that this machine runs.
+        target: A triple or a CPU such as `x86-64-v2`, whose code this machine can run. By default, this machine.
         opt_level: 0 for plain loops, an independent and slow path; otherwise vector kernels.
         dump_dir: A folder that gets one file for each stage.
         cache: Whether to look in the disk cache and add to it.
@@ -85,6 +86,7 @@ def lower(
     input_shapes: InputShapes | None = None,
     signature: str | None = None,
     target: str | Target | None = None,
+    cpu: str | None = None,
     opt_level: int = 2,
     dump_dir: AnyPath | None = None,
 ) -> Any:
@@ -95,9 +97,34 @@ def lower(
     from . import driver
     from .dumps import Dump
 
-    options = Options(resolve_target(target), opt_level, signature, threaded=checked_threads(threads) > 1)
+    options = Options(resolve_target(target, cpu), opt_level, signature, threaded=checked_threads(threads) > 1)
     dumps = [] if dump_dir is None else [Dump(Path(dump_dir))]
     return driver.lower(read_source(model), to, checked_shapes(input_shapes), options, dumps)
+
+
+def build(
+    model: Model,
+    output_dir: AnyPath,
+    *,
+    name: str,
+    target: str | Target | None = None,
+    cpu: str | None = None,
+    input_shapes: InputShapes | None = None,
+    signature: str | None = None,
+    opt_level: int = 2,
+) -> tuple[Path, Path]:
+    """Write `NAME.o`, with the weights inside, and `NAME.h` for a C program, and return their paths.
+
+    A `target` without a `cpu` means its oldest supported CPU. With neither, the code is for this very machine.
+    """
+    from . import driver, standalone
+
+    options = Options(resolve_target(target, cpu), opt_level, signature, exported=standalone.checked_name(name))
+    program = driver.build(read_source(model), checked_shapes(input_shapes), options)
+    paths = Path(output_dir, f"{name}.o"), Path(output_dir, f"{name}.h")
+    write_file(paths[0], program.object_code)
+    write_file(paths[1], standalone.header(program, name))
+    return paths
 
 
 def check(model: Model, *, input_shapes: InputShapes | None = None, signature: str | None = None) -> list[NodeSupport]:

@@ -1,5 +1,8 @@
 """Stage `vector` to LLVM IR, assembly and object code."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib import resources
 
@@ -15,10 +18,13 @@ _TO_LLVM = """
     finalize-memref-to-llvm, convert-func-to-llvm{use-bare-ptr-memref-call-conv}, convert-arith-to-llvm,
     convert-index-to-llvm, convert-cf-to-llvm, convert-ub-to-llvm, reconcile-unrealized-casts"""
 
+# What a spinning thread does between looks.
 _RELAX = {
     "x86_64": "define void @tosajit_relax() nounwind { call void @llvm.x86.sse2.pause() ret void }",
     "aarch64": "define void @tosajit_relax() nounwind { call void @llvm.aarch64.isb(i32 15) ret void }",
 }
+
+_options = threading.Lock()
 
 
 @cache
@@ -27,36 +33,59 @@ def _initialize() -> None:
     llvm.initialize_all_asmprinters()
 
 
-def machine(target: Target) -> llvm.TargetMachine:
-    _initialize()
-    features = ",".join(f"+{feature}" for feature in target.features)
-    return llvm.Target.from_triple(target.triple).create_target_machine(
-        cpu=target.cpu, features=features, opt=2, reloc="pic", codemodel="small"
-    )
+class Unit:
+    """One optimised LLVM module, in a context of its own."""
+
+    def __init__(self, module: ir.Module, target: Target) -> None:
+        """This uses up the module."""
+        _initialize()
+        features = ",".join([*(f"+{name}" for name in target.features), *(f"-{name}" for name in target.lacks)])
+        self.target, self._context = target, llvm.create_context()
+        self._machine = llvm.Target.from_triple(llvm_triple(target)).create_target_machine(
+            cpu=target.cpu, features=features, opt=2, reloc="pic", codemodel="small"
+        )
+        threaded = "tosajit_share" in functions(module)
+        run_upstream(module.operation, _TO_LLVM, verify_each=False)
+        self.code = self._parse(translate_module_to_llvmir(module.operation))
+        if threaded:
+            self.link(resources.files(__package__).joinpath("pool.ll").read_text())
+            self.link(_RELAX[target.architecture])
+        # The kernels come tiled, unrolled and with their invariants lifted, so little else pays for its time.
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_instruction_combine_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_loop_rotate_pass()
+        passes.run(self.code, llvm.create_pass_builder(self._machine, llvm.create_pipeline_tuning_options(1)))
+
+    def _parse(self, text: str) -> llvm.ModuleRef:
+        code = llvm.parse_assembly(text, self._context)
+        code.triple, code.data_layout = llvm_triple(self.target), str(self._machine.target_data)
+        return code
+
+    def link(self, text: str) -> None:
+        self.code.link_in(self._parse(text))
+
+    def assembly(self) -> str:
+        with self._emitting():
+            return self._machine.emit_assembly(self.code.clone())
+
+    def object_code(self) -> bytes:
+        with self._emitting():
+            return self._machine.emit_object(self.code.clone())
+
+    @contextmanager
+    def _emitting(self) -> Iterator[None]:
+        """Loop strength reduction takes most of the time on x86-64, whose addressing modes leave it 1% to gain.
+        Its switch is shared by the whole process, so it is put back."""
+        with _options:
+            llvm.set_option("tosajit", f"-disable-lsr={self.target.architecture == 'x86_64'}")
+            try:
+                yield
+            finally:
+                llvm.set_option("tosajit", "-disable-lsr=false")
 
 
-def to_llvm(module: ir.Module, target: Target) -> llvm.ModuleRef:
-    """Optimised LLVM IR. This uses up the module."""
-    threaded = "tosajit_share" in functions(module)
-    run_upstream(module.operation, _TO_LLVM, verify_each=False)
-    text = translate_module_to_llvmir(module.operation)
-    code, cpu = llvm.parse_assembly(text, llvm.create_context()), machine(target)
-    code.triple, code.data_layout = target.triple, str(cpu.target_data)
-    if threaded:
-        for part in (resources.files(__package__).joinpath("pool.ll").read_text(), _RELAX[target.architecture]):
-            library = llvm.parse_assembly(part, code._context)
-            library.triple, library.data_layout = code.triple, code.data_layout
-            code.link_in(library)
-    _optimise(code, cpu)
-    return code
-
-
-def _optimise(code: llvm.ModuleRef, cpu: llvm.TargetMachine) -> None:
-    import os
-    builder = llvm.create_pass_builder(cpu, llvm.create_pipeline_tuning_options(speed_level=1))
-    if os.environ.get("PP") == "O1":
-        return builder.getModulePassManager().run(code, builder)
-    passes = llvm.create_new_module_pass_manager()
-    for p in os.environ.get("PP", "instruction_combine simplify_cfg loop_rotate").split():
-        getattr(passes, f"add_{p}_pass")()
-    passes.run(code, builder)
+def llvm_triple(target: Target) -> str:
+    """With the vendor, without which LLVM would misread the rest."""
+    parts = target.triple.split("-")
+    return "-".join([parts[0], "unknown", *parts[1:]]) if parts[1] == "linux" else target.triple

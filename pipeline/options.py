@@ -21,6 +21,8 @@ class Options:
     signature: str | None = None
     threaded: bool = False
     profiled: bool = False
+    exported: str | None = None
+    """The prefix of the C functions, if the object code is for a C program."""
 
     def __post_init__(self) -> None:
         if self.opt_level not in (0, 1, 2, 3):
@@ -45,26 +47,3 @@ def checked_shapes(input_shapes: Any) -> dict[str | int, tuple[int, ...]]:
     except (TypeError, AttributeError):
         expected = "a mapping from names or positions to lists of integers"
         raise InputError(f"input_shapes: expected {expected}, found {input_shapes!r}") from None
-
-
-def resolve_target(target: str | Target | None) -> Target:
-    """The host's CPU for the host's architecture, and the baseline for any other."""
-    if not isinstance(target, str):
-        if not isinstance(target, Target | None):
-            raise InputError(f"target: expected a triple, found {target!r}")
-        return target or host()
-    baselines = {"x86_64": ("x86-64-v2", ("sse4.2",)), "aarch64": ("generic", ("neon",))}
-    architecture = Target.of(target, "", ()).architecture
-    if architecture not in baselines:
-        raise InputError(f"target: expected a triple for {' or '.join(baselines)}, found {target!r}")
-    return host() if architecture == host().architecture else Target.of(target, *baselines[architecture])
-
-
-def runnable(target: Target) -> Target:
-    """Refuse code that would stop this process with an illegal instruction."""
-    if target.architecture != host().architecture:
-        found = f"{target.triple}: `lower` and `build` take any target"
-        raise InputError(f"target: expected {host().architecture} for code that runs here, found {found}")
-    if missing := sorted(set(target.features) - set(host().features)):
-        raise InputError(f"target: code for {target.cpu} cannot run on this CPU, which lacks {', '.join(missing)}")
-    return target

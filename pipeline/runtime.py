@@ -15,10 +15,10 @@ from tosajit.dialects.frame import ENTRY, STOPPED, Slot
 from tosajit.dialects.names import node_of
 from tosajit.dialects.signature import TensorInfo
 
-from .cpus import cores
 from .native import NativeCode, aligned_bytes
 from .program import Program
 from .recipe import Recipe
+from .system import cores
 from .threads import Pool
 
 

@@ -1,7 +1,7 @@
 """The pipeline, from a module at any saved stage down to object code."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from mlir import ir
@@ -19,10 +19,11 @@ from tosajit.passes.tfl_to_tosa import tfl_to_tosa
 from tosajit.passes.tosa_to_kernels import tosa_to_kernels
 from tosajit.passes.tosa_to_kernels.driver import entry_function
 
-from . import codegen
+from .codegen import Unit
 from .native import aligned_bytes
 from .options import Options
 from .program import Program, Step, Variable
+from .standalone import add_interface
 
 Observer = Callable[[str, str, Callable[[], str]], None]
 """Told of each pass that has run: its name, the stage that it leaves, and a function that prints the IR."""
@@ -120,13 +121,13 @@ def build(module: ir.Module, options: Options, observe: Observer | None = None) 
 
     advance(module, "vector", options, observe)
     sizes = attributes_of(module.operation)
-    code, machine = codegen.to_llvm(module, options.target), codegen.machine(options.target)
+    unit = Unit(module, options.target)
     if observe:
-        observe("vector-to-llvm", "llvm", lambda: str(code))
-        observe("llvm-to-asm", "asm", lambda: machine.emit_assembly(code.clone()))
-    return Program(
+        observe("vector-to-llvm", "llvm", lambda: str(unit.code))
+        observe("llvm-to-asm", "asm", unit.assembly)
+    program = Program(
         target=options.target,
-        object_code=machine.emit_object(code),
+        object_code=b"",
         weights=weights,
         state=state,
         variables=tuple(variables),
@@ -140,6 +141,9 @@ def build(module: ir.Module, options: Options, observe: Observer | None = None) 
         threaded=options.threaded,
         has_loops=has_loops,
     )
+    if options.exported:
+        add_interface(unit, program, options.exported)
+    return replace(program, object_code=unit.object_code())
 
 
 def _place(memory: np.ndarray, op: ir.Operation, values: np.ndarray) -> int:

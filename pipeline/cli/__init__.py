@@ -9,6 +9,7 @@ import typer
 from tosajit.dialects.errors import Error
 
 from .bench import bench
+from .build import build
 from .check import check
 from .demo import demo
 from .lower import lower
@@ -24,7 +25,7 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, run, check, lower, opt, profile, bench):
+for command in (demo, run, check, lower, opt, profile, bench, build):
     app.command()(command)
 
 

@@ -26,6 +26,9 @@ OptLevel = Annotated[
 Triple = Annotated[
     str | None, typer.Option("--target", metavar="TRIPLE", help="Such as aarch64-linux-gnu. By default, this machine.")
 ]
+Cpu = Annotated[
+    str | None, typer.Option("--cpu", metavar="CPU", help="Such as cortex-a76. By default, the target's oldest.")
+]
 Cache = Annotated[bool, typer.Option("--cache/--no-cache", help="Use the disk cache of compiled models.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 

@@ -6,10 +6,11 @@ from typing import Annotated
 
 import typer
 
+from ..cpus import resolve_target
 from ..files import write_file
-from ..options import Options, resolve_target
+from ..options import Options
 from ..sources import read_source
-from .arguments import ModelPath, OptLevel, Shapes, SignatureKey, Threads, Triple, parse_shapes, protect
+from .arguments import Cpu, ModelPath, OptLevel, Shapes, SignatureKey, Threads, Triple, parse_shapes, protect
 from .output import print_code
 
 Stage = StrEnum("Stage", ["tfl", "named", "tosa", "kernels", "vector", "llvm", "asm"])
@@ -26,6 +27,7 @@ def lower(
     shape: Shapes = None,
     signature: SignatureKey = None,
     target: Triple = None,
+    cpu: Cpu = None,
     threads: Threads = 1,
     opt_level: OptLevel = 2,
 ) -> None:
@@ -34,7 +36,7 @@ def lower(
         raise typer.BadParameter("it needs --dump-dir", param_hint="--dump-passes")
     protect([model], output)
     source, stage = read_source(model), to.value if to else "asm" if dump_dir and not output else "tosa"
-    options = Options(resolve_target(target), opt_level, signature, threaded=threads > 1)
+    options = Options(resolve_target(target, cpu), opt_level, signature, threaded=threads > 1)
 
     from tosajit.dialects.modules import to_text
 

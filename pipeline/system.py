@@ -1,0 +1,39 @@
+"""All that the compiler and the runtime ask of Linux or macOS in particular."""
+
+import ctypes
+import os
+import sys
+
+_AT_HWCAP, _AT_HWCAP2 = 16, 26
+
+# LLVM's name for a feature: where Linux reports it, and what macOS calls it.
+_ARM_FEATURES = {
+    "lse": (_AT_HWCAP, 8, "LSE"),
+    "fullfp16": (_AT_HWCAP, 10, "FP16"),
+    "rdm": (_AT_HWCAP, 12, "RDM"),
+    "rcpc": (_AT_HWCAP, 15, "LRCPC"),
+    "sha3": (_AT_HWCAP, 17, "SHA3"),
+    "dotprod": (_AT_HWCAP, 20, "DotProd"),
+    "i8mm": (_AT_HWCAP2, 13, "I8MM"),
+}
+
+
+def arm_features() -> dict[str, bool]:
+    """From the kernel. LLVM would read /proc/cpuinfo, which under emulation describes the real machine."""
+    libc = ctypes.CDLL(None)
+
+    def has(word: int, bit: int, name: str) -> bool:
+        if sys.platform == "darwin":
+            value, size = ctypes.c_int32(), ctypes.c_size_t(4)
+            key = f"hw.optional.arm.FEAT_{name}".encode()
+            libc.sysctlbyname(key, ctypes.byref(value), ctypes.byref(size), None, ctypes.c_size_t(0))
+            return bool(value.value)
+        libc.getauxval.restype = ctypes.c_ulong
+        return bool(libc.getauxval(ctypes.c_ulong(word)) >> bit & 1)
+
+    return {"neon": True} | {feature: has(*where) for feature, where in _ARM_FEATURES.items()}
+
+
+def cores() -> int:
+    """Those that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
