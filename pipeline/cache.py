@@ -14,6 +14,7 @@ from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import llvmlite
 import numpy as np
@@ -25,14 +26,13 @@ from tosajit.dialects.limits import limits
 from . import entries
 from .files import replacing
 from .native import aligned_bytes
-from .program import Program
 
 _CAPACITY = 2 << 30
 _WORTH_MAPPING = 1 << 20  # a mapping holds a file descriptor open
 _ABANDONED = 3600  # seconds after which a draft's writer is taken for dead
 
 # The folder may be one that holds the user's own files, so only these names are ever removed.
-_ENTRY = re.compile(r"[0-9a-f]{64}\.program")
+_ENTRY = re.compile(r"[0-9a-f]{64}\.entry")
 _DRAFT = re.compile(r"\.[0-9a-f]{64}\.[0-9a-f]+\.tmp")
 
 
@@ -44,17 +44,15 @@ def folder() -> Path:
     return user_cache_path("tosajit")
 
 
-def key_of(content: bytes, *settings: object) -> str:
-    """The key of a model, compiled by this very compiler with these settings."""
-    digest = hashlib.sha256(repr((_compiler(), limits, settings)).encode())
-    digest.update(content)
-    return digest.hexdigest()
+def key_of(*facts: object) -> str:
+    """The key of what this very compiler makes of a model's digest and some settings."""
+    return hashlib.sha256(repr((_compiler(), limits, facts)).encode()).hexdigest()
 
 
-def fetch(key: str) -> Program | None:
+def fetch(key: str) -> Any:
     """An entry is machine code, so one that another user could have written is not read."""
     try:
-        with (folder() / f"{key}.program").open("rb", buffering=0) as file:
+        with (folder() / f"{key}.entry").open("rb", buffering=0) as file:
             status = os.fstat(file.fileno())
             if status.st_uid != os.geteuid() or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
                 return None
@@ -69,8 +67,8 @@ def fetch(key: str) -> Program | None:
     return entries.decode(entry, key)
 
 
-def store(key: str, program: Program) -> None:
-    place, pieces = folder(), list(entries.encode(program, key))
+def store(key: str, records: object) -> None:
+    place, pieces = folder(), list(entries.encode(records, key))
     if (room := _capacity() - sum(map(len, pieces))) < 0:
         return
     with suppress(OSError):
@@ -80,7 +78,7 @@ def store(key: str, program: Program) -> None:
             warnings.warn(f"tosajit caches nothing in '{place}', since other users can write to it", stacklevel=1)
             return
         _shrink(place, room)
-        with replacing(place / f"{key}.program", 0o600) as file:
+        with replacing(place / f"{key}.entry", 0o600) as file:
             file.writelines(pieces)
 
 

@@ -1,4 +1,4 @@
-"""A program as the bytes of a cache entry.
+"""Records, such as a program, as the bytes of a cache entry.
 
     SHA-256 of the key and of all that follows | length of the JSON, as 8 bytes | JSON | buffers, each aligned to 64
 
@@ -15,14 +15,17 @@ import numpy as np
 from tosajit.dialects.signature import Quantization, Signature, TensorInfo
 from tosajit.dialects.target import Target
 
+from .outline import Outline
 from .program import Program, Step, Variable
+from .tflite.records import Tensor
 
-_RECORDS = {kind.__name__: kind for kind in (Program, Step, Variable, Target, TensorInfo, Quantization, Signature)}
+_KINDS = (Program, Step, Variable, Target, TensorInfo, Quantization, Signature, Outline, Tensor)
+_RECORDS = {kind.__name__: kind for kind in _KINDS}
 _DIGEST, _HEADER, _ALIGNMENT = 32, 40, 64
 
 
-def encode(program: Program, key: str) -> Iterator[bytes | memoryview]:
-    """The pieces of the entry, which are views of the program's buffers rather than copies."""
+def encode(records: object, key: str) -> Iterator[bytes | memoryview]:
+    """The pieces of the entry, which are views of the records' buffers rather than copies."""
     buffers: list[bytes | memoryview] = []
 
     def plain(value: Any) -> Any:
@@ -35,7 +38,7 @@ def encode(program: Program, key: str) -> Iterator[bytes | memoryview]:
         kind = _RECORDS[type(value).__name__]
         return {"is": kind.__name__} | {name: getattr(value, name) for name in kind.__dataclass_fields__}
 
-    text = json.dumps(program, default=plain).encode()
+    text = json.dumps(records, default=plain).encode()
     text += b" " * (-(_HEADER + len(text)) % _ALIGNMENT)
     pieces = [len(text).to_bytes(8, "little"), text, *buffers]
     digest = hashlib.sha256(key.encode())
@@ -45,8 +48,8 @@ def encode(program: Program, key: str) -> Iterator[bytes | memoryview]:
     yield from pieces
 
 
-def decode(entry: np.ndarray, key: str) -> Program | None:
-    """The program in some aligned bytes, whose weights are a view of them. None if they are damaged."""
+def decode(entry: np.ndarray, key: str) -> Any:
+    """The records in some aligned bytes, whose arrays are views of them. None if they are damaged."""
     digest = hashlib.sha256(key.encode())
     digest.update(entry[_DIGEST:].data)
     if digest.digest() != entry[:_DIGEST].tobytes():
@@ -54,7 +57,8 @@ def decode(entry: np.ndarray, key: str) -> Program | None:
     end = _HEADER + int.from_bytes(entry[_DIGEST:_HEADER].tobytes(), "little")
 
     def record(fields: dict[str, Any]) -> Any:
-        kind = fields.pop("is")
+        if (kind := fields.pop("is", None)) is None:
+            return fields
         if kind == "dtype":
             return np.dtype(fields["name"])
         if kind in ("bytes", "ndarray"):
@@ -62,8 +66,7 @@ def decode(entry: np.ndarray, key: str) -> Program | None:
             return buffer.tobytes() if kind == "bytes" else buffer
         return _RECORDS[kind](**{name: _tuples(value) for name, value in fields.items()})
 
-    program: Program = json.loads(entry[_HEADER:end].tobytes(), object_hook=record)
-    return program
+    return _tuples(json.loads(entry[_HEADER:end].tobytes(), object_hook=record))
 
 
 def _tuples(value: Any) -> Any:

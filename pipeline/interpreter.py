@@ -1,23 +1,21 @@
 """LiteRT's `Interpreter`, on compiled code. docs/interpreter.md lists where the two differ."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tosajit.dialects.errors import ExecutionError, InputError, ModelError
+from tosajit.dialects.errors import ExecutionError, InputError
 from tosajit.dialects.signature import Signature
 
-from . import api
 from .details import Details, node_details
 from .files import AnyPath
+from .model_file import ModelFile
 from .options import checked_shapes, checked_threads
-from .runtime import CompiledModel, Frame
-from .sources import Source, read_source
+from .runtime import Frame
+from .sources import read_source
 from .tensors import Shape, Tensors
-from .tflite.records import Subgraph, Tensor
 
 # These choose among LiteRT's kernels and delegates, or change no result.
 _IGNORED = (
@@ -58,18 +56,16 @@ class Interpreter:
         options = {name: options[name] for name in _OPTIONS if name in options} | {"threads": threads}
 
         source = read_source(model_content if model_path is None else model_path)
-        graphs = _read_graphs(source)
-        self._subgraphs = [
-            _tensors_of(source, graphs, i, experimental_preserve_all_tensors, options) for i in range(len(graphs))
-        ]
-        self._signatures = {s.key: (s, tensors) for tensors in self._subgraphs for s in tensors.graph.signatures}
+        file = ModelFile(source, experimental_preserve_all_tensors, options)
+        self._subgraphs = [Tensors(file, index) for index in range(len(file.outlines))]
+        self._signatures = {s.key: (s, tensors) for tensors in self._subgraphs for s in tensors.outline.signatures}
         self._main = self._subgraphs[0] if key is None else self._signature(key)[1]
         self._resources: dict[str, np.ndarray] = {}
         """Where each resource variable's latest value is."""
         self._call: Callable[[], int] | None = None
         """The main subgraph's entry point, for as long as it is allocated and was the last to run."""
         for name, shape in shapes.items():
-            self._main.resize(self._main.graph.inputs[self._main.graph.position_of(name)], shape)
+            self._main.resize(self._main.outline.inputs[self._main.graph.position_of(name)], shape)
 
     def allocate_tensors(self) -> None:
         self._main.allocate()
@@ -117,10 +113,10 @@ class Interpreter:
         return lambda: self._main.array(tensor_index).view()
 
     def get_input_details(self) -> list[Details]:
-        return list(map(self._main.details, self._main.graph.inputs))
+        return list(map(self._main.details, self._main.outline.inputs))
 
     def get_output_details(self) -> list[Details]:
-        return list(map(self._main.details, self._main.graph.outputs))
+        return list(map(self._main.details, self._main.outline.outputs))
 
     def get_tensor_details(self, subgraph_index: int = 0) -> list[Details]:
         tensors = self._subgraph(subgraph_index)
@@ -162,8 +158,8 @@ class SignatureRunner:
         self, signature: Signature, tensors: Tensors, enter: Callable[[Tensors, dict[int, Shape]], Frame]
     ) -> None:
         self._tensors, self._enter = tensors, enter
-        self._inputs = {name: tensors.graph.inputs[position] for name, position in sorted(signature.inputs)}
-        self._outputs = {name: tensors.graph.outputs[position] for name, position in sorted(signature.outputs)}
+        self._inputs = {name: tensors.outline.inputs[position] for name, position in sorted(signature.inputs)}
+        self._outputs = {name: tensors.outline.outputs[position] for name, position in sorted(signature.outputs)}
 
     def __call__(self, /, **inputs: ArrayLike) -> dict[str, np.ndarray]:
         if inputs.keys() != self._inputs.keys():
@@ -179,34 +175,3 @@ class SignatureRunner:
 
     def get_output_details(self) -> dict[str, Details]:
         return {name: self._tensors.details(index) for name, index in self._outputs.items()}
-
-
-def _read_graphs(source: Source) -> list[Subgraph]:
-    if source.kind != "tflite":
-        raise ModelError("expected a TFLite model, found IR, which has no tensor indices: use `tosajit.compile`")
-    from .tflite import reader
-
-    with source.blamed():
-        return reader.read(source.content)
-
-
-def _tensors_of(source: Source, graphs: list[Subgraph], index: int, keep_all: bool, options: dict[str, Any]) -> Tensors:
-    graph = graphs[index]
-    key = graph.signatures[0].key if index and graph.signatures else None
-    if keep_all:
-        computed = [i for node in graph.nodes for i in node.outputs if _holds_values(graph.tensors[i])]
-        graph = replace(graph, outputs=graph.outputs + tuple(i for i in computed if i not in graph.outputs))
-
-    def compiler(shapes: dict[int, Shape]) -> CompiledModel:
-        if not keep_all:
-            return api.compile(source, input_shapes=shapes, signature=key, **options)
-        from .tflite.importer import import_model
-
-        module = import_model([*graphs[:index], graph, *graphs[index + 1 :]], shapes, key)
-        return api.compile(module, signature=key, **options)
-
-    return Tensors(graphs[index], f"g{index}" if index else "main", graph.outputs, compiler)
-
-
-def _holds_values(tensor: Tensor) -> bool:
-    return tensor.dtype in ("float32", "int8", "uint8", "int16", "int32", "int64", "bool")

@@ -20,7 +20,7 @@ class Recipe:
 
     def program(self, dump_dir: AnyPath | None = None) -> Program:
         """From the cache, unless the stages are to be dumped."""
-        key = self.cached and cache.key_of(self.source.content, self.input_shapes, self.options)
+        key = self.cached and cache.key_of(self.source.digest, self.input_shapes, self.options)
         if key and dump_dir is None and (found := cache.fetch(key)):
             return found
 

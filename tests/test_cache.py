@@ -44,9 +44,10 @@ def assert_runs(**options):
 
 
 def test_a_hit_imports_no_mlir(path):
-    tosajit.compile(path)
-    interpret = "tosajit.Interpreter(sys.argv[1]).allocate_tensors()"
-    assert run_python(f"{RUN}; {interpret}; print('mlir' in sys.modules)", path) == f"{ANSWER}\nFalse"
+    tosajit.Interpreter(path).allocate_tensors()
+    interpret = "i = tosajit.Interpreter(sys.argv[1]); i.allocate_tensors(); i.invoke(); i.get_output_details()"
+    imported = "print({'mlir', 'tflite', 'rich'} & sys.modules.keys())"
+    assert run_python(f"{RUN}; {interpret}; {imported}", path) == f"{ANSWER}\nset()"
 
 
 def test_a_hit_is_the_same_program(builds):
@@ -82,6 +83,7 @@ def test_whatever_shapes_the_code_is_in_the_key(builds, monkeypatch):
 
 def test_it_can_be_turned_off(folder):
     assert_runs(cache=False)
+    tosajit.Interpreter(model_content=dense(), cache=False).allocate_tensors()
     assert not folder.exists()
 
 
@@ -126,13 +128,13 @@ def test_it_is_private(folder, builds):
 def test_it_is_bounded_and_removes_only_its_own_files(folder, builds, monkeypatch):
     tosajit.compile(dense(seed=0)), tosajit.compile(dense(seed=1))
     sizes = [entry.stat().st_size for entry in folder.iterdir()]
-    (folder / "thesis.program").write_bytes(bytes(100_000))
+    (folder / "thesis.entry").write_bytes(bytes(100_000))
     for file in folder.iterdir():
         os.utime(file, (0, 0))
     monkeypatch.setenv("TOSAJIT_CACHE_BYTES", str(sum(sizes) + min(sizes) // 2))
     for seed in (0, 2, 0, 2):
         tosajit.compile(dense(seed))
-    assert (len(builds), len(list(folder.iterdir()))) == (3, 3) and (folder / "thesis.program").exists()
+    assert (len(builds), len(list(folder.iterdir()))) == (3, 3) and (folder / "thesis.entry").exists()
 
 
 def test_eight_processes_at_once(path, folder):
@@ -143,7 +145,7 @@ def test_eight_processes_at_once(path, folder):
         process.stdout.readline()
     os.close(hold), os.close(release)
     assert [process.communicate()[0].strip() for process in processes] == [ANSWER] * 8
-    assert [entry.suffix for entry in folder.iterdir()] == [".program"]
+    assert [entry.suffix for entry in folder.iterdir()] == [".entry"]
 
 
 # A limit on the size of files stops a real write part of the way through: by a signal, or else with an error.
@@ -163,7 +165,7 @@ def test_a_writer_that_is_killed(path, folder):
     assert (writer.returncode, draft.stat().st_size) == (-signal.SIGXFSZ, 500)
     os.utime(draft, (0, 0))
     assert_runs()
-    assert [entry.suffix for entry in folder.iterdir()] == [".program"]
+    assert [entry.suffix for entry in folder.iterdir()] == [".entry"]
 
 
 def test_a_full_disk(path, folder):
