@@ -81,7 +81,9 @@ class Tile:
         totals = list(totals)
         for row, column in pairs:
             if column not in b:
-                b[column] = (weights + column * size).load(size).to(self.dot.operand)
+                both = 2 if self.dot.name == "smlal" and column | 1 < self.across else 1  # it reads half a register
+                loaded = (weights + column * size).load(size * both).to(self.dot.operand)
+                b |= enumerate(loaded.split(size), column)
             if row not in a:
                 a[row] = self._activations(rows[row * self.dot.rows : (row + 1) * self.dot.rows], part)
             position = row * self.across + column

@@ -39,16 +39,24 @@ class Product:
         spare = dot.instructions + (dot.name == "fma" and not target.by_lane and not target.has("fma"))
         for vectors in range(1, min(tiles(self.channels, target.lanes(dot.accumulator)), 12) + 1):
             for rows in range(dot.rows, min(pixels + dot.rows - 1, _MOST_ROWS) + 1, dot.rows):
-                held = rows + 1 if target.by_lane else min(vectors, rows + (dot.instructions > 1))
+                if not target.by_lane:
+                    held = min(vectors, rows + (dot.instructions > 1))
+                else:  # the activations of a whole turn, and their pairs or the weights of one group
+                    held = rows + (rows // 2 + 1 if dot.rows == 2 else min(vectors, rows))
                 if rows * vectors + held + spare <= target.registers:
                     yield rows, vectors
 
     def turn_cycles(self, rows: int, vectors: int) -> float:
         """For one group of k: the slowest of the arithmetic, the loads and the accumulators' latency."""
-        loads = vectors + rows / (4 if self.target.by_lane else 1)
-        arithmetic = rows * vectors * (1 / 2 if self.dot.instructions == 1 else 2 / 3)
-        latency = _FMA_LATENCY if self.dot.instructions == 1 else 1
-        return max(arithmetic, loads / 2, latency) + loads / 12 + vectors / 50
+        dot, products = self.dot, rows * vectors
+        if self.target.by_lane:  # a load fills a register on either side, and an in-order core waits for it
+            share = dot.group * width(dot.operand) / 16
+            loads, pairings = rows * share + vectors * 4 * share, rows / 2 * (dot.rows - 1)
+            return max((products + 2 * pairings) / 2, _FMA_LATENCY) + loads / 2 + 1
+        loads = vectors + rows
+        if dot.instructions == 1:
+            return max(products / 2, loads / 2, _FMA_LATENCY) + loads / 12 + vectors / 50
+        return max(products * 2 / 3, loads / 2) + loads / 12 + vectors / 50
 
     def step(self, groups: int, rows: int) -> int:
         """The groups in one turn of the inner loop. By lane, that many are loaded at once."""
