@@ -123,20 +123,18 @@ def _convolve(
         # TOSA's zero points are fixed, and these differ by image. So the centred codes are convolved as floats.
         images = hybrid.quantize_rows(x, (1, 2, 3), not symmetric)
         codes, taps = (Operand.of(t, x.format) for t in (images.centred, tosa.cast(hybrid.signed(weights), "f32")))
-        return add_bias(
-            _convolve(node, product, codes, taps, None, groups) * weights.format.scales * images.scale, bias
-        )
+        total = _convolve(node, product, codes, taps, None, groups)
+        return add_bias(total * weights.format.scales * images.scale, bias)
     if groups == 1:
         return weighted_sum(node, product, x, weights, bias, Rounding.DOUBLE)
     limits.check("nodes", groups, "the number of groups in a convolution")
     bias = bias and Operand.of(tosa.reshape(bias, (-1,)), Format(bias.dtype))
-    parts = [
-        _convolve(
-            node, product, _group(x, 3, i, groups), _group(weights, 0, i, groups), bias and _group(bias, 0, i, groups)
-        )
-        for i in range(groups)
-    ]
-    return tosa.concat(parts, 3)
+
+    def part(i: int) -> Tensor:
+        operands = _group(x, 3, i, groups), _group(weights, 0, i, groups), bias and _group(bias, 0, i, groups)
+        return weighted_sum(node, product, *operands, Rounding.DOUBLE)
+
+    return tosa.concat([part(i) for i in range(groups)], 3)
 
 
 def _group(x: Operand, axis: int, index: int, groups: int) -> Operand:

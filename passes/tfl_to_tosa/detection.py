@@ -110,9 +110,8 @@ def _suppress(node: Node, corners: Tensor, scores: Tensor, most: int, per_group:
 
     scores = tosa.select(scores >= least, scores, -math.inf)
     bests = tosa.reshape(tosa.reduce("max", scores, [1]), (groups,))
-    *_, chosen = repeat(
-        min(most, scores.size), step, [scores, bests, blank(groups, (), "i32"), blank(most, (3,), "i32")]
-    )
+    start = [scores, bests, blank(groups, (), "i32"), blank(most, (3,), "i32")]
+    *_, chosen = repeat(min(most, scores.size), step, start)
     box, group, valid = (tosa.slice_axis(chosen, 1, column, 1) for column in range(3))
     return box, group, valid > 0
 

@@ -24,7 +24,7 @@ from .lstm_layer import GATES, Gate, Layer
 from .node import Node
 from .operands import Format, Operand
 from .quantization import Rounding, look_up, rescale
-from .recurrent import activate, ratio32
+from .recurrent import activate, is_batch_major, ratio32
 from .tables import power_of_two
 from .weighted import dot, float_dot
 
@@ -69,7 +69,7 @@ class IntegerCell:
 
     def __init__(self, node: Node, layer: Layer, x: Operand) -> None:
         self.node, self.layer, self.x, self.recurrent = node, layer, x, layer.recurrent
-        stated = node.option("intermediates", [])
+        stated: list[ir.Type] = node.option("intermediates", [])
         fits = len(stated) == 5 and all(isinstance(tensor, ir.Type) for tensor in stated)
         require(fits, f"expected 5 intermediate tensors, as for an int16 cell, found {len(stated)}")
         *formats, self.hidden = (Format.of(TensorType.from_mlir(tensor)) for tensor in stated)
@@ -88,16 +88,14 @@ class IntegerCell:
         sums = layer.split(_saturate(prepared + self._product(h, layer.output_state, self.recurrent, None)))
 
         def gate(name: str, c: Tensor) -> Tensor:
-            return _apply(
-                fixed_point.tanh if name == "cell" else fixed_point.logistic, self._gate(name, sums[name], c), 3
-            )
+            function = fixed_point.tanh if name == "cell" else fixed_point.logistic
+            return _apply(function, self._gate(name, sums[name], c), 3)
 
         forget = gate("forget", c)
         admit = gate("input", c) if "input" in sums else 32767 - forget
-        c = divide_by_power_of_two(forget * c, 15) + divide_by_power_of_two(
-            admit * gate("cell", c), 15 + self.cell_bits
-        )
-        c = _clip(_saturate(c), self._bound("cell_clip", layer.cell_state.format))
+        kept = divide_by_power_of_two(forget * c, 15)
+        admitted = divide_by_power_of_two(admit * gate("cell", c), 15 + self.cell_bits)
+        c = _clip(_saturate(kept + admitted), self._bound("cell_clip", layer.cell_state.format))
         return [self._output(gate("output", c) * _apply(fixed_point.tanh, c, self.cell_bits)), tosa.cast(c, "i16")]
 
     def _product(self, rows: Tensor, source: Operand, weights: Operand, bias: Tensor | None) -> Tensor:
@@ -113,12 +111,16 @@ class IntegerCell:
         return _layer_norm(x, gate.norm, gate.bias) if gate.norm else x
 
     def _peep(self, c: Tensor, weights: Tensor) -> Tensor:
-        """The reference reads the cell as rows of the output's length, which a projection makes shorter."""
+        """The reference reads the cell as rows of the output's length, which a projection makes shorter. It takes the
+        batch all at once, except for a batch-major sequence."""
         batch, cells = c.shape
+        runs = batch if is_batch_major(self.node) else 1
         length = min(cells, self.recurrent.shape[1])
-        rows = tosa.reshape(tosa.slice_axis(tosa.reshape(c, (-1,)), 0, 0, batch * length), (batch, length))
-        products = tosa.reshape(rows * tosa.slice_axis(weights, 0, 0, length), (-1,))
-        return tosa.reshape(tosa.pad(products, [(0, c.size - products.size)]), c.shape)
+        rows = tosa.slice_axis(tosa.reshape(c, (runs, -1)), 1, 0, batch // runs * length)
+        products = tosa.reshape(
+            tosa.reshape(rows, (batch, length)) * tosa.slice_axis(weights, 0, 0, length), (runs, -1)
+        )
+        return tosa.reshape(tosa.pad(products, [(0, 0), (0, batch // runs * (cells - length))]), c.shape)
 
     def _output(self, product: Tensor) -> Tensor:
         """From the Q0.30 product of the output gate and the cell."""
@@ -128,10 +130,8 @@ class IntegerCell:
         if not layer.projection:
             return hidden
         total = dot(hidden, layer.projection, layer.projection_bias, (-zero_point, 0))
-        y = rescale(
-            total, ratio32(layer.projection.scale, self.hidden.scale, state.scale), Rounding.DOUBLE, state.format
-        )
-        return _clip(y, self._bound("proj_clip", self.node.output))
+        ratio = ratio32(layer.projection.scale, self.hidden.scale, state.scale)
+        return _clip(rescale(total, ratio, Rounding.DOUBLE, state.format), self._bound("proj_clip", self.node.output))
 
     def _bound(self, option: str, format: Format) -> int:
         real = self.node.option(option, 0.0)

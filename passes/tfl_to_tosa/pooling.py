@@ -67,9 +67,8 @@ def average_pool_3d(node: Node, x: Operand) -> Tensor:
     counts = functools.reduce(np.multiply.outer, map(_cells, slide, x.shape[1:4]))[..., None]
     if x.is_float:
         return total / counts
-    return tosa.cast(
-        (total + tosa.select(total > 0, tosa.constant(counts // 2, "i32"), -(counts // 2))) / counts, x.element
-    )
+    half = tosa.constant(counts // 2, "i32")
+    return tosa.cast((total + tosa.select(total > 0, half, -half)) / counts, x.element)
 
 
 def _cells(window: Window, size: int) -> np.ndarray:

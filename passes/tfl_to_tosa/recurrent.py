@@ -11,7 +11,7 @@ from tosajit.dialects.tosa import Tensor
 from .activations import RANGES
 from .loops import blank, put, repeat, take
 from .node import Node
-from .operands import Operand
+from .operands import Format, Operand
 from .quantization import Rounding, dequantize, rescale
 from .registry import FLOAT, lowers
 from .weighted import add_bias, dot, float_dot, require_rank, require_weights
@@ -39,11 +39,15 @@ def steps_of(node: Node, x: Operand) -> Tensor:
     sequence = "SEQUENCE" in node.operator
     require_rank(x, 3 if sequence else 2, "an input")
     require(x.size, f"expected an input, found an empty tensor of shape {list(x.shape)}")
-    return _time_major(node, x) if sequence else tosa.with_rank(x, 3)
+    return _reorder(node, tosa.with_rank(x, 3))
 
 
-def _time_major(node: Node, x: Tensor) -> Tensor:
-    return x if node.option("time_major", False) else tosa.transpose(x, (1, 0, 2))
+def is_batch_major(node: Node) -> bool:
+    return "SEQUENCE" in node.operator and not node.option("time_major", False)
+
+
+def _reorder(node: Node, x: Tensor) -> Tensor:
+    return tosa.transpose(x, (1, 0, 2)) if is_batch_major(node) else x
 
 
 def unfold(
@@ -61,7 +65,7 @@ def unfold(
     outputs, *last = repeat(time, step, [blank(time, first[0].shape, first[0].element), *first])
     for state, value in zip(states, last, strict=True):
         _keep(node, state, value)
-    return _time_major(node, outputs) if "SEQUENCE" in node.operator else tosa.reshape(outputs, (batch, -1))
+    return _reorder(node, outputs) if "SEQUENCE" in node.operator else tosa.reshape(outputs, (batch, -1))
 
 
 def _keep(node: Node, state: Operand, value: Tensor) -> None:
@@ -91,13 +95,10 @@ def svdf(node: Node, x: Operand, features: Operand, time: Operand, bias: Operand
     for operand, what in ((x, "an input"), (features, "feature weights"), (time, "time weights")):
         require_rank(operand, 2, what)
     (batch, depth), (filters, memory), rank = x.shape, time.shape, node.option("rank", 0)
-    require(
-        rank > 0 and time.size and not filters % rank, f"expected a rank that divides {filters} filters, found {rank}"
-    )
-    require(
-        features.shape == (filters, depth),
-        f"expected weights of shape {[filters, depth]}, found {list(features.shape)}",
-    )
+    require(time.size, f"expected time weights, found an empty tensor of shape {list(time.shape)}")
+    require(rank > 0 and not filters % rank, f"expected a rank that divides {filters} filters, found {rank}")
+    expected = (filters, depth)
+    require(features.shape == expected, f"expected weights of shape {list(expected)}, found {list(features.shape)}")
     require_weights(x, features, None, filters)
     require(not bias or bias.size == filters // rank, f"expected a bias of {filters // rank} values")
     require_state(state, "f32" if x.is_float else "i16", (batch, filters * memory))
@@ -105,11 +106,9 @@ def svdf(node: Node, x: Operand, features: Operand, time: Operand, bias: Operand
         response, taps = float_dot(node, x, features), time if time.is_float else dequantize(time)
     else:
         require(time.dtype == "int16", f"expected time weights of type int16, found {time.dtype}")
-        total, taps = dot(x, features, None, (x.zero_point, 0)), time
-        response = tosa.cast(
-            tosa.clamp(rescale(total, ratio32(x.scale, features.scale, state.scale), Rounding.DOUBLE), -32768, 32767),
-            "i16",
-        )
+        total = dot(x, features, None, (x.zero_point, 0))
+        ratio = ratio32(x.scale, features.scale, state.scale)
+        response, taps = rescale(total, ratio, Rounding.DOUBLE, Format("int16")), time
     older = tosa.slice_axis(tosa.reshape(state, (batch, filters, memory)), 2, 1, memory - 1)
     memories = tosa.concat([older, tosa.reshape(response, (batch, filters, 1))], 2)
     _keep(node, state, memories)

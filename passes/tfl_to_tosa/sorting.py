@@ -16,9 +16,8 @@ from .registry import NUMBERS, lowers
 
 @lowers("TOPK_V2", types=NUMBERS)
 def topk_v2(node: Node, x: Operand, k: Operand) -> list[Tensor]:
-    require(
-        x.rank and k.size == 1 and not k.is_float, f"expected rows and one k, found {list(x.shape)} and {list(k.shape)}"
-    )
+    require(x.rank, "expected an input of rank 1 or more, found a scalar")
+    require(k.size == 1 and not k.is_float, f"expected one integer for k, found {k.dtype}{list(k.shape)}")
     require(k.data is not None, "a size that depends on data: k is only known at run time")
     count, length = int(np.asarray(k.data).item()), x.shape[-1]
     require(0 <= count <= length, f"expected k from 0 to {length}, found {count}")

@@ -97,6 +97,11 @@ def test_lstm_activation(activation):
     assert_matches(lstm("float32", activation=activation))
 
 
+@pytest.mark.parametrize("order", ["time_major", "batch_major"])
+def test_integer_peephole_with_fewer_outputs_than_cells(order):
+    assert_matches(lstm("int8", ("peephole", "projection", order), batch=3), calls=2)
+
+
 @pytest.mark.parametrize("cell_bits", [0, 6])
 def test_integer_cell_formats(cell_bits):
     assert_matches(lstm("int8", steps=200, cells=32, cell_bits=cell_bits))
