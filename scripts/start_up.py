@@ -1,0 +1,41 @@
+"""Measure a new process's first result, with a warm cache, beside LiteRT's: python start_up.py MODEL..."""
+
+import os
+import subprocess
+import sys
+import time
+
+RUNS = 5
+
+FIRST_RESULT = """
+import importlib, sys
+import numpy as np
+
+interpreter = importlib.import_module(sys.argv[1]).Interpreter(model_path=sys.argv[2])
+interpreter.allocate_tensors()
+for x in interpreter.get_input_details():
+    interpreter.set_tensor(x["index"], np.zeros(x["shape"], x["dtype"]))
+interpreter.invoke()
+interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
+"""
+
+
+def measure(runtime: str, model: str) -> tuple[float, float, float]:
+    """Seconds elapsed, seconds of CPU time, and peak memory in MiB."""
+    start, environment = time.perf_counter(), os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    process = subprocess.Popen(
+        [sys.executable, "-c", FIRST_RESULT, runtime, model], env=environment, stderr=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{runtime} does not run {model}")
+    mebibytes = usage.ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10)
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, mebibytes
+
+
+for model in sys.argv[1:]:
+    print(model)
+    for runtime in ("ai_edge_litert.interpreter", "tosajit"):
+        _, *runs = (measure(runtime, model) for _ in range(RUNS + 1))  # the first fills the cache
+        elapsed, cpu, memory = map(min, zip(*runs, strict=True))
+        print(f"  {runtime:28}{elapsed:6.2f} s elapsed{cpu:6.2f} s of CPU{memory:6.0f} MiB")
