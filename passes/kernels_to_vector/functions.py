@@ -101,7 +101,7 @@ def _erf_root(x: float) -> float:
 def erf(x: Vec) -> Vec:
     """1 - (1 + p)^-16 for a polynomial p. Squaring as q(2 + q) keeps the leading 1 apart, and so the small values."""
     a = abs(x).at_most(4.0)
-    q = a * _approximate(a, _erf_root, 0, 4, 8)
+    q = a * _approximate(a, _erf_root, 0, 4, 10)
     for _ in range(4):
         q = q.fma(q, q + q)
     return _with_sign(q / (q + 1.0), x)

@@ -1,0 +1,76 @@
+"""One small model for each kind of kernel, with a size that tests vary around the tiles'."""
+
+import numpy as np
+from layers import layer_input, quantization, weighted
+from models import Model
+
+
+def _convolution(format, n, kernel, depth, stride=1, padding="SAME", dilation=1, residual=False, height=5):
+    m, rng = Model(), np.random.default_rng(n)
+    x = layer_input(m, (1, height, n % 13 + kernel * dilation, depth), format, rng)
+    filter, bias, options = weighted(m, x, format, (depth if residual else n, kernel, kernel, depth), 0, rng)
+    y = m.add("CONV_2D", x, filter, bias, **_window(stride, padding, dilation), **options)
+    return m.build(m.add("ADD", y, x, fused_activation_function="RELU") if residual else y)
+
+
+def _depthwise(format, n, kernel, stride=1, padding="SAME", dilation=1):
+    m, rng = Model(), np.random.default_rng(n)
+    x = layer_input(m, (2, 4, n % 14 + 2, n), format, rng)
+    filter, bias, options = weighted(m, x, format, (1, kernel, kernel, n), 3, rng)
+    window = _window(stride, padding, dilation)
+    return m.build(m.add("DEPTHWISE_CONV_2D", x, filter, bias, depth_multiplier=1, **window, **options))
+
+
+def _window(stride, padding, dilation):
+    strides = {"stride_h": stride, "stride_w": stride, "padding": padding}
+    return strides | {"dilation_h_factor": dilation, "dilation_w_factor": dilation}
+
+
+def _dense(format, n, rows):
+    m, rng = Model(), np.random.default_rng(n)
+    x = layer_input(m, (rows, n + 3), format, rng)
+    weights, bias, options = weighted(m, x, format, (n, n + 3), 0, rng)
+    return m.build(m.add("FULLY_CONNECTED", x, weights, bias, **options))
+
+
+def _node(operator, format, n, shapes, *constants, **options):
+    m, rng = Model(), np.random.default_rng(n)
+    inputs = [layer_input(m, shape, format, rng) for shape in shapes]
+    if operator in ("ADD", "MUL", "BATCH_MATMUL", "MEAN", "HARD_SWISH"):
+        options["q"] = quantization(format, 2, rng)
+    return m.build(m.add(operator, *inputs, *constants, **options))
+
+
+_POOL = {"filter_height": 3, "filter_width": 3, "stride_h": 2, "stride_w": 2, "padding": "SAME"}
+
+CASES = {
+    "pointwise": lambda f, n: _convolution(f, n, 1, n + 1),
+    "first_layer": lambda f, n: _convolution(f, n, 3, 3, stride=2),
+    "valid": lambda f, n: _convolution(f, n, 2, 4, padding="VALID"),
+    "dilated": lambda f, n: _convolution(f, n, 3, 5, dilation=2),
+    "winograd": lambda f, n: _convolution(f, n + 16, 3, 32, height=9),
+    "residual": lambda f, n: _convolution(f, n, 1, n, residual=True),
+    "depthwise": lambda f, n: _depthwise(f, n, 3),
+    "depthwise_strided": lambda f, n: _depthwise(f, n, 5, stride=2),
+    "depthwise_dilated": lambda f, n: _depthwise(f, n, 3, dilation=9),
+    "one_row": lambda f, n: _dense(f, n, 1),
+    "many_rows": lambda f, n: _dense(f, n, n % 9 + 5),
+    "matmul": lambda f, n: _node("BATCH_MATMUL", f, n, [(2, 7, n), (2, n + 2, n)], adj_y=True),
+    "broadcast": lambda f, n: _node("MUL", f, n, [(3, n, 1), (n, n % 5 + 2)]),
+    "add": lambda f, n: _node("ADD", f, n, [(n,), (n,)]),
+    "activation": lambda f, n: _node("HARD_SWISH", f, n, [(n,)]),
+    "transpose": lambda f, n: _node("TRANSPOSE", f, n, [(2, n, 11)], [0, 2, 1]),
+    "strided": lambda f, n: _node("STRIDED_SLICE", f, n, [(2, 3 * n)], [0, 1], [2, 3 * n], [1, n % 3 + 2]),
+    "reverse": lambda f, n: _node("REVERSE_V2", f, n, [(2, n)], [1]),
+    "pad": lambda f, n: _node("PAD", f, n, [(3, n)], [[1, 0], [2, n]]),
+    "mean_rows": lambda f, n: _node("MEAN", f, n, [(3, n)], [1]),
+    "mean_columns": lambda f, n: _node("MEAN", f, n, [(3, n)], [0]),
+    "arg_max": lambda f, n: _node("ARG_MAX", f, n, [(3, n)], 1, dtype="int32", output_type="INT32"),
+    "max_pool": lambda f, n: _node("MAX_POOL_2D", f, n, [(1, 5, 6, n)], **_POOL),
+    "average_pool": lambda f, n: _node("AVERAGE_POOL_2D", f, n, [(1, 5, 6, n)], **_POOL),
+    "resize": lambda f, n: _node("RESIZE_BILINEAR", f, n, [(1, 3, 4, n)], [6, 7], half_pixel_centers=True),
+    "gather": lambda f, n: _node("GATHER", f, n, [(4, n)], [3, 0, 3]),
+}
+"""Functions from a number format and a size to the bytes of a model."""
+
+WEIGHTED = list(CASES)[:12]

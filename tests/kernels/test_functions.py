@@ -1,0 +1,50 @@
+"""The polynomial functions, against NumPy in float64 over all of float32's range."""
+
+import math
+
+import numpy as np
+import pytest
+
+import tosajit
+
+EDGES = [0.0, -0.0, 1.0, -1.0, 1e-42, 88.7, 88.8, -86.0, -200.0, math.pi, 1e7, 3e38, math.inf, -math.inf, math.nan]
+MAGNITUDES = np.concatenate([np.geomspace(1e-30, 1e30, 3000), np.linspace(0, 12, 3000)])
+X = np.concatenate([MAGNITUDES, -MAGNITUDES, EDGES]).astype(np.float32)
+
+
+def compiled(op, operands, size):
+    tensor = f"tensor<{size}xf32>"
+    names = [f"%x{i}" for i in range(operands)]
+    return tosajit.compile(
+        f"""func.func @main({", ".join(f"{name}: {tensor}" for name in names)}) -> {tensor} {{
+          %y = tosa.{op} {", ".join(names)} : ({", ".join([tensor] * operands)}) -> {tensor}
+          return %y : {tensor}
+        }}""".encode()
+    )
+
+
+@pytest.mark.parametrize(
+    ("op", "exact", "relative", "absolute"),
+    [
+        ("exp", np.exp, 3e-7, 3e-38),
+        ("log", np.log, 4e-7, 0),
+        ("tanh", np.tanh, 5e-7, 0),
+        ("sigmoid", lambda x: 1 / (1 + np.exp(-x)), 4e-7, 3e-38),
+        ("erf", np.vectorize(math.erf), 8e-7, 1e-42),
+        ("sin", np.sin, 4e-7, 1e-9),
+        ("cos", np.cos, 4e-7, 1e-9),
+    ],
+)
+def test_accuracy(op, exact, relative, absolute):
+    with np.errstate(all="ignore"):
+        want = exact(X.astype(np.float64)).astype(np.float32)
+    np.testing.assert_allclose(compiled(op, 1, X.size)(X)[0], want, rtol=relative, atol=absolute)
+
+
+def test_pow_has_the_special_cases_of_c_and_exact_powers():
+    values = np.array([0, -0.0, 1, -1, 2, -2, 3, 0.5, -0.5, 10, 7.3, math.inf, -math.inf, math.nan], np.float32)
+    x, y = (axis.ravel() for axis in np.meshgrid(values, values))
+    with np.errstate(all="ignore"):
+        want = np.array([np.float64(a) ** np.float64(b) for a, b in zip(x, y, strict=True)]).astype(np.float32)
+    defined = ~((x == -1) & np.isnan(y))
+    np.testing.assert_array_equal(compiled("pow", 2, x.size)(x, y)[0][defined], want[defined])

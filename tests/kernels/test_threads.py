@@ -1,0 +1,89 @@
+"""The native thread pool."""
+
+import gc
+import multiprocessing
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from layers import layer_input, weighted
+from models import Model
+from reference import assert_matches, random
+
+import tosajit
+
+linux = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+
+
+def network(format):
+    m, rng = Model(), np.random.default_rng(0)
+    x = layer_input(m, (1, 30, 31, 32), format, rng)
+    for operator, shape, axis in [
+        ("CONV_2D", (48, 3, 3, 32), 0),
+        ("DEPTHWISE_CONV_2D", (1, 3, 3, 48), 3),
+        ("CONV_2D", (40, 1, 1, 48), 0),
+    ]:
+        filter, bias, options = weighted(m, x, format, shape, axis, rng)
+        x = m.add(operator, x, filter, bias, stride_h=1, stride_w=1, **options)
+    return m.build(x, m.add("MEAN", m.add("TRANSPOSE", m.add("RESIZE_BILINEAR", x, [61, 50]), [0, 3, 1, 2]), [3]))
+
+
+def same_bits(got, want):
+    return [y.tobytes() for y in got] == [y.tobytes() for y in want]
+
+
+@pytest.mark.parametrize("format", ["float32", "int8"])
+@pytest.mark.parametrize("threads", [2, 3, 7])
+def test_results_do_not_depend_on_the_thread_count(format, threads, monkeypatch):
+    monkeypatch.setattr(tosajit.runtime, "cores", lambda: 64)
+    content, x = network(format), random((1, 30, 31, 32), format)
+    want, model = assert_matches(content, x), tosajit.compile(content, threads=threads)
+    assert "tosajit_share" in tosajit.lower(content, "llvm", threads=threads)
+    assert all(same_bits(model(x), want) for _ in range(20))
+
+
+def test_callers_share_one_pool():
+    model = tosajit.compile(network("int8"), threads=2)
+    inputs = [random((1, 30, 31, 32), "int8", seed) for seed in range(40)]
+    with ThreadPoolExecutor(4) as callers:
+        assert all(map(same_bits, callers.map(model, inputs), [model(x) for x in inputs]))
+
+
+def thread_states():
+    return {
+        task.name: (task / "stat").read_text().rpartition(")")[2].split()[0]
+        for task in Path("/proc/self/task").iterdir()
+    }
+
+
+def eventually(condition):
+    return any(condition() or time.sleep(0.01) for _ in range(3000))
+
+
+@linux
+def test_workers_are_capped_by_the_cores_sleep_when_idle_and_end_with_the_model(monkeypatch):
+    monkeypatch.setattr(tosajit.runtime, "cores", lambda: 3)
+    gc.collect()
+    before = thread_states().keys()
+    model = tosajit.compile(network("int8"), threads=1000)
+    model(random((1, 30, 31, 32), "int8"))
+    workers = thread_states().keys() - before
+    assert len(workers) == 2
+    assert eventually(lambda: {thread_states()[worker] for worker in workers} == {"S"})
+    del model
+    gc.collect()
+    assert eventually(lambda: not workers & {task.name for task in Path("/proc/self/task").iterdir()})
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_model_works_in_a_forked_child():
+    model, x = tosajit.compile(network("int8"), threads=2), random((1, 30, 31, 32), "int8")
+    want = model(x)
+    child = multiprocessing.get_context("fork").Process(target=lambda: sys.exit(not same_bits(model(x), want)))
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+    assert same_bits(model(x), want)

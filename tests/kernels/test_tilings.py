@@ -1,0 +1,69 @@
+"""Every target's tiling and packing, run on this machine through the portable expansions."""
+
+import re
+from dataclasses import replace
+
+import pytest
+from kernel_cases import CASES, WEIGHTED
+from reference import assert_matches
+
+import tosajit
+from tosajit.cpus import host, resolve_target
+
+CPUS = ("x86-64-v2", "haswell", "x86-64-v4", "icelake-server", "cortex-a53", "cortex-a76", "neoverse-n2", "cortex-a9")
+
+
+def tiled_like(cpu):
+    here = host()
+    return replace(
+        resolve_target(None, cpu), triple=here.triple, cpu=here.cpu, features=here.features, lacks=here.lacks
+    )
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize("format", ["float32", "int8_per_channel"])
+def test_weighted_kernels(cpu, format):
+    for i, case in enumerate(WEIGHTED):
+        size = (5, 19, 34, 67)[(i + CPUS.index(cpu)) % 4]
+        assert_matches(
+            CASES[case]("int8" if "int8" in format and case == "matmul" else format, size), target=tiled_like(cpu)
+        )
+
+
+@pytest.mark.parametrize("cpu", ["x86-64-v4", "cortex-a76"])
+@pytest.mark.parametrize("format", ["uint8", "int16"])
+def test_operands_wider_than_a_byte(cpu, format):
+    for case in ("pointwise", "winograd", "depthwise", "first_layer"):
+        assert_matches(CASES[case](format, 21), target=tiled_like(cpu))
+
+
+@pytest.mark.parametrize("cpu", ["x86-64-v2", "x86-64-v4"])
+@pytest.mark.parametrize("format", ["float32", "int8"])
+def test_other_kernels(cpu, format):
+    for case in CASES.keys() - WEIGHTED:
+        assert_matches(CASES[case](format, 83), target=tiled_like(cpu))
+
+
+@pytest.mark.parametrize(
+    ("cpu", "case", "format", "instruction"),
+    [
+        ("x86-64-v2", "pointwise", "int8", r"pmaddwd\s.*xmm"),
+        ("x86-64-v2", "activation", "int8", r"pshufb"),
+        ("haswell", "pointwise", "float32", r"vfmadd\w+ps\s.*ymm"),
+        ("alderlake", "pointwise", "int8", r"vpdpbusd\s.*ymm"),
+        ("x86-64-v4", "pointwise", "float32", r"vfmadd\w+ps\s.*zmm"),
+        ("x86-64-v4", "pointwise", "int8", r"vpmaddwd\s.*zmm"),
+        ("x86-64-v4", "activation", "int8", r"vpshufb\s.*zmm"),
+        ("icelake-server", "pointwise", "int8", r"vpdpbusd\s.*zmm"),
+        ("icelake-server", "depthwise", "int8", r"vpdpbusd\s.*zmm"),
+        ("icelake-server", "pointwise", "uint8", r"vpdpwssd\s.*zmm"),
+        ("cortex-a53", "pointwise", "float32", r"fmla\s.*\.s\["),
+        ("cortex-a53", "pointwise", "int8", r"smlal2\s"),
+        ("cortex-a53", "pointwise", "int8", r"sqrdmulh\s"),
+        ("cortex-a76", "depthwise", "int8", r"sdot\s"),
+        ("neoverse-n2", "pointwise", "int8", r"smmla\s"),
+        ("cortex-a9", "pointwise", "int8", r"vmlal\.s16"),
+    ],
+)
+def test_each_cpu_gets_its_own_instructions(cpu, case, format, instruction):
+    assert re.search(instruction, tosajit.lower(CASES[case](format, 127), "asm", cpu=cpu))
