@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from models import Model
-from reference import assert_same, litert
+from reference import assert_same, litert, random
 from samples import counter, dense
 
 import tosajit
@@ -62,6 +62,22 @@ def test_names_of_shared_constants_repeats_and_subgraphs():
     names = ["Neg:0", "Constant:1", "Add:1", "Mul:2", "Constant:3", "Constant:3.1", "Slice:3"]
     assert re.findall(r'loc\("(.*?)"\)', text) == names
     assert 'loc("g1/Mul:3")' in to_text(tosajit.lower(counter(), "named"))
+
+
+def test_names_of_the_further_layers_that_lowering_makes():
+    m = Model()
+    x = m.add("FULLY_CONNECTED", m.input((2, 3, 4)), random((5, 4)), None, keep_num_dims=True)
+    content = m.build(m.add("FLOOR_DIV", *m.add("UNPACK", x, outputs=[m.tensor(), m.tensor()], num=2, axis=0)))
+    names = [
+        "FullyConnected:0",
+        "Reshape:0",
+        "SplitterUnpack:1",
+        "ReshapeUnpack:1",
+        "ReshapeUnpack:1.1",
+        "Div:2",
+        "Floor:2",
+    ]
+    assert list(dict.fromkeys(re.findall(r'loc\("(?!Constant)(.*?)"\)', to_text(tosajit.lower(content))))) == names
 
 
 def test_tfl_to_tosa():

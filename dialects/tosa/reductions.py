@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,14 @@ from ..errors import require
 from .layout import normalize_axis, reshape, slice_
 from .tensor import Shape, Tensor, constant, emit, enumerator, i32
 
-_REDUCTIONS = {"sum": np.sum, "product": np.prod, "max": np.max, "min": np.min, "all": np.all, "any": np.any}
+_REDUCTIONS: dict[str, Callable[..., np.ndarray]] = {
+    "sum": np.sum,
+    "product": np.prod,
+    "max": np.max,
+    "min": np.min,
+    "all": np.all,
+    "any": np.any,
+}
 _ACCUMULATORS = {"i8": "i32", "i16": "i48"}
 
 

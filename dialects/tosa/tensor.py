@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -138,16 +139,11 @@ Value = Tensor | np.ndarray | np.number | float | int
 """A tensor, or a constant that takes the element type of the tensor beside it."""
 
 
-class _Elementwise:
-    """What `Tensor`'s operators call, for the type checker: the module itself imports this one."""
-
-    __getattr__: Callable[[Any, str], Callable[..., Tensor]]
-
-
-def _elementwise() -> _Elementwise:
+def _elementwise() -> ModuleType:
+    """What `Tensor`'s operators call. That module imports this one."""
     from . import elementwise
 
-    return elementwise  # type: ignore[return-value]
+    return elementwise
 
 
 def tensor_type(shape: Sequence[int], element: str) -> ir.Type:

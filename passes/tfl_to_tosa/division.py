@@ -46,7 +46,9 @@ def floor_div(node: Node, a: Operand, b: Operand) -> Tensor:
     node.require_one_type(a, b)
     quotient, remainder = _floor_divide(stored(a), stored(b))
     if a.is_float:
-        return tosa.select(tosa.abs_(remainder) < math.inf, quotient, tosa.floor(a / b))
+        finite, ratio = tosa.abs_(remainder) < math.inf, a / b
+        with node.part("Floor"):
+            return tosa.select(finite, quotient, tosa.floor(ratio))
     return store(quotient, node.output)
 
 

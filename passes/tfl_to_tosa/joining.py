@@ -58,8 +58,11 @@ def _cut(node: Node, x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]
 @lowers("UNPACK", types=ANY)
 def unpack(node: Node, x: Operand) -> list[Tensor]:
     axis = tosa.normalize_axis(node.option("axis", 0), x.rank)
-    shape = x.shape[:axis] + x.shape[axis + 1 :]
-    return [tosa.reshape(part, shape) for part in _cut(node, x, axis, [1] * len(node.outputs))]
+    results = []
+    for i, piece in enumerate(_cut(node, x, axis, [1] * len(node.outputs))):
+        with node.part("ReshapeUnpack", i):
+            results.append(tosa.reshape(piece, x.shape[:axis] + x.shape[axis + 1 :]))
+    return results
 
 
 @lowers("SPLIT", types=ANY, main=1)

@@ -36,7 +36,8 @@ def fully_connected(node: Node, x: Operand, weights: Operand, bias: Operand | No
     else:
         rounding = Rounding.DOUBLE if node.option("sparse_weights", False) else Rounding.REAL
         y = weighted_sum(node, pointwise, rows, weights, bias, rounding)
-    return tosa.reshape(y, (*x.shape[:-1], units) if keep else (rows.shape[0], units))
+    with node.part("Reshape") if keep and x.rank != 2 else node.op.location:
+        return tosa.reshape(y, (*x.shape[:-1], units) if keep else (rows.shape[0], units))
 
 
 @lowers("BATCH_MATMUL", types=tuple(_SECOND_FACTORS))

@@ -11,6 +11,8 @@ from mlir import ir
 from tosajit.dialects import tfl
 from tosajit.dialects.attributes import attributes_of
 from tosajit.dialects.errors import require
+from tosajit.dialects.locations import layer_of, named
+from tosajit.dialects.names import layer_name, node_of
 
 from .operands import Format, Operand
 
@@ -53,6 +55,11 @@ class Node:
     def output(self) -> Format:
         require(len(self.outputs) == 1, f"expected 1 result, found {len(self.outputs)}")
         return self.outputs[0]
+
+    def part(self, layer: str, repeat: int = 0) -> ir.Location:
+        """The location of a further layer that the node becomes."""
+        subgraph, index = node_of(layer_of(self.op) or "") or (0, tfl.index_of(self.op))
+        return named(layer_name(layer, index, subgraph, repeat))
 
     def require_one_type(self, *operands: Operand) -> None:
         dtypes = list(dict.fromkeys([*(x.dtype for x in operands), self.output.dtype]))

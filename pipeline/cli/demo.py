@@ -67,6 +67,6 @@ def _trace(stage: str, text: str) -> str:
         "tfl": r"tfl\.\w+",
         "named": r"(?!Constant)\b[A-Z]\w+:2\b",
         "tosa": r"= (tosa\.(?!const)\w+)",
-        "kernels": r'"(kernel\.(?!weights|alloc|yield)\w+)',
+        "kernels": r'(?m)^ {4}"(kernel\.\w+)',
     }.get(stage, r"\w+:2\+[\w:+]+")
     return " ".join(dict.fromkeys(re.findall(pattern, lines)))

@@ -19,7 +19,10 @@ def import_model(
     graphs: Sequence[Subgraph], input_shapes: InputShapes | None = None, signature: str | None = None
 ) -> ir.Module:
     """`input_shapes` resizes the inputs of subgraph 0, or of the subgraph that `signature` names."""
-    resized = next((i for i, g in enumerate(graphs) if any(s.key == signature for s in g.signatures)), 0)
+    keys = {s.key: index for index, graph in enumerate(graphs) for s in graph.signatures}
+    if signature is not None and signature not in keys:
+        raise InputError(f"expected one of the signatures {sorted(keys)}, found {signature!r}")
+    resized = 0 if signature is None else keys[signature]
     with new_context(), ir.Location.unknown():
         module = ir.Module.create()
         set_stage(module, "tfl")
