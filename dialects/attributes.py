@@ -2,7 +2,10 @@
 
 import json
 import re
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -33,8 +36,42 @@ def element_type(element: str) -> ir.Type:
     return ir.Type.parse(element)
 
 
+class _Loans:
+    """The arrays behind resource attributes, which Python cannot read back from MLIR."""
+
+    def __init__(self) -> None:
+        self.arrays: dict[ir.Attribute, np.ndarray] = {}
+        self._by_checksum: dict[tuple[ir.Type, int], ir.Attribute] = {}
+
+    def attribute(self, flat: np.ndarray, tensor: ir.Type) -> ir.Attribute:
+        """Equal arrays give one attribute, as they do when copied."""
+        raw = flat.view(np.uint8)
+        found = self._by_checksum.get(key := (tensor, zlib.crc32(raw.data)))
+        if found is None or not np.array_equal(self.arrays[found].view(np.uint8), raw):
+            found = ir.DenseResourceElementsAttr.get_from_buffer(raw, f"borrowed_{len(self.arrays)}", tensor)
+            self._by_checksum[key], self.arrays[found] = found, flat
+        return found
+
+
+_loans: ContextVar[_Loans | None] = ContextVar("loans", default=None)
+_WORTH_BORROWING = 1 << 14
+
+
+@contextmanager
+def borrowing() -> Iterator[None]:
+    """Inside, `dense` refers to a large array and does not copy it: MLIR keeps each copy until its context dies.
+
+    Such attributes can be read only inside.
+    """
+    token = _loans.set(_Loans())
+    try:
+        yield
+    finally:
+        _loans.reset(token)
+
+
 def dense(array: np.ndarray, element: str | None = None) -> ir.Attribute:
-    """A copy of `array` as a dense attribute."""
+    """`array` as a dense attribute."""
     element = element or element_of(array.dtype)
     tensor = ir.RankedTensorType.get(array.shape, element_type(element))
     flat = np.ascontiguousarray(array).reshape(-1)
@@ -44,12 +81,25 @@ def dense(array: np.ndarray, element: str | None = None) -> ir.Attribute:
         return ir.DenseElementsAttr.get(flat.reshape(array.shape))
     if element == "i48":
         flat = np.ascontiguousarray(flat.view(np.uint8).reshape(-1, 8)[:, :6])
+    elif (loans := _loans.get()) and flat.nbytes >= _WORTH_BORROWING and not _is_splat(flat):
+        return loans.attribute(flat, tensor)
     return ir.DenseElementsAttr.get(flat, type=tensor)
+
+
+def _is_splat(flat: np.ndarray) -> bool:
+    bits = flat.view(f"u{flat.itemsize}")
+    return all((part == bits[0]).all() for part in (bits[:256], bits))
 
 
 def array_of(attribute: ir.Attribute) -> np.ndarray:
     """The values of a dense attribute: a read-only view where the bindings offer one."""
     if not isinstance(attribute, ir.DenseElementsAttr):
+        if (loans := _loans.get()) and attribute in loans.arrays:
+            return (
+                loans.arrays[attribute]
+                .view(NUMPY_TYPES[str(attribute.type.element_type)])
+                .reshape(attribute.type.shape)
+            )
         raise UnsupportedError(f"expected a constant with its values written out, found {str(attribute)[:60]}")
     tensor = ir.ShapedType(attribute.type)
     element, shape = str(tensor.element_type), tuple(tensor.shape)
@@ -112,7 +162,7 @@ def from_attribute(attribute: ir.Attribute) -> Any:
             return attribute.value
         case ir.DenseI64ArrayAttr() | ir.DenseI32ArrayAttr():
             return tuple(attribute)
-        case ir.DenseElementsAttr():
+        case ir.DenseElementsAttr() | ir.DenseResourceElementsAttr():
             return array_of(attribute)
         case ir.ArrayAttr():
             return [from_attribute(item) for item in attribute]

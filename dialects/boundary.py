@@ -1,5 +1,6 @@
 """The attributes by which a function describes its inputs, outputs and state. docs/formats.md specifies them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ from mlir import ir
 
 from .attributes import NUMPY_TYPES, from_attribute, to_attribute
 from .errors import ModelError, UnsupportedError
+from .limits import limits
 from .signature import Quantization, Signature, TensorInfo
 
 
@@ -88,11 +90,14 @@ def _decode(default: str, attributes: dict[str, Any], tensor: ir.Type) -> Port:
     if element not in NUMPY_TYPES:
         raise UnsupportedError(f"'{name}': the element type {element} is not supported")
     dtype = NUMPY_TYPES[element]
+    limits.check("rank", len(shape), f"the rank of '{name}'")
+    limits.check("tensor_bytes", math.prod(max(size, 1) for size in shape) * dtype.itemsize, f"the size of '{name}'")
     if "tosajit.state" in attributes:
-        initial = attributes.get("tosajit.initial", np.zeros(shape, dtype))
+        initial = attributes.get("tosajit.initial", np.broadcast_to(dtype.type(0), shape))
         if not isinstance(initial, np.ndarray) or (initial.shape, initial.dtype) != (shape, dtype):
             raise ModelError(f"state '{attributes['tosajit.state']}': expected first values of type {tensor}")
-        return State(str(attributes["tosajit.state"]), np.array(initial))
+        distinct = initial[tuple(slice(None if stride else 1) for stride in initial.strides)]
+        return State(str(attributes["tosajit.state"]), np.broadcast_to(np.array(distinct), shape))
     stated = str(attributes.get("tosajit.dtype", dtype.name))
     if stated not in (dtype.name, *_OUTSIDE.get(element, ())) or (
         default.startswith("input") and np.dtype(stated).itemsize != dtype.itemsize

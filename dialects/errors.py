@@ -41,9 +41,11 @@ class NodeSupport:
 class UnsupportedError(Error, RuntimeError):
     """The model is sound, but holds something that cannot be compiled. `nodes` lists every such node."""
 
-    def __init__(self, message: str, nodes: Sequence[NodeSupport] = ()) -> None:
+    def __init__(self, message: str, nodes: Sequence[NodeSupport] = (), layer: str | None = None) -> None:
         super().__init__(message)
         self.nodes = tuple(nodes)
+        self.layer = layer
+        """Of the op that a stage after TOSA refused."""
 
 
 def require(condition: object, reason: str) -> None:

@@ -3,11 +3,13 @@
 from mlir import ir
 
 from tosajit.dialects.errors import InputError, ModelError, UnsupportedError
+from tosajit.dialects.limits import budget
 from tosajit.dialects.modules import describe, new_context, stage_of
 
 from .foreign import accelerator_model
 from .options import InputShapes
 from .printing import is_abridged
+from .probe import refuse_fatal
 from .sources import Source
 from .stages import verify_stage
 from .tflite import importer, reader
@@ -18,7 +20,7 @@ SAVED_STAGES = ("tfl", "named", "tosa")
 
 
 def load_module(source: Source, input_shapes: InputShapes | None = None, signature: str | None = None) -> ir.Module:
-    with source.blamed():
+    with source.blamed(), budget(len(source.content)):
         if source.kind == "tflite":
             graphs = reader.read(source.content)
             _refuse_accelerator_model(graphs)
@@ -41,8 +43,12 @@ def _refuse_accelerator_model(graphs: list[Subgraph]) -> None:
 def _parse(source: Source) -> ir.Module:
     if source.kind == "text" and is_abridged(source.content.decode()):
         raise ModelError("expected whole IR, found its constants elided: write it with `tosajit lower -o FILE`")
+    if not source.verified:
+        refuse_fatal(source.content)
     try:
         return ir.Module.parse(source.content, new_context())
     except ir.MLIRError as error:
         reasons = describe(error).replace('"-":', "line ")
         raise ModelError(f"expected valid MLIR, found an error at {reasons}") from None
+    except (RuntimeError, UnicodeError):  # the bindings cannot decode a diagnostic that quotes damaged bytes
+        raise ModelError("expected valid MLIR, found damaged names in it") from None

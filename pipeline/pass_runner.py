@@ -6,9 +6,11 @@ from mlir import ir
 from mlir.passmanager import PassManager
 
 from tosajit.dialects.errors import InputError, ModelError
+from tosajit.dialects.limits import budget
 from tosajit.dialects.modules import describe, stage_of
 
 from .options import Options
+from .sources import read_source
 from .stages import PASSES, Pass, verify_stage
 
 Function = Callable[[ir.Module], object]
@@ -18,9 +20,8 @@ def run(module: ir.Module, passes: Iterable[str | Function], options: Options) -
     if not isinstance(module, ir.Module):
         raise InputError(f"expected an mlir.ir.Module, such as `load` returns, found {type(module).__name__}")
     module.context.allow_unregistered_dialects = True  # the context may be the user's own
-    with module.context, ir.Location.unknown():
+    with module.context, ir.Location.unknown(), budget(len(read_source(module).content)):
         steps = [(_label(step), _resolve(step, options)) for step in passes]  # a misspelt name changes nothing
-        verify_stage(module)
         for label, step in steps:
             step(module)
             try:

@@ -33,6 +33,8 @@ class Source:
     kind: Kind
     content: bytes = field(repr=False)
     path: str | None = None
+    verified: bool = False
+    """Whether MLIR has just written it, from a module that verifies."""
 
     @cached_property
     def digest(self) -> str:
@@ -56,7 +58,7 @@ def read_source(model: Model) -> Source:
     if isinstance(model, str | os.PathLike):
         return _classify(_read(os.fsdecode(model)), os.fsdecode(model))
     if "mlir.ir" in sys.modules and isinstance(model, sys.modules["mlir.ir"].Module):
-        return Source("bytecode", _bytecode(model))
+        return Source("bytecode", _bytecode(model), verified=True)
     raise InputError(f"expected a model as a path, bytes or an mlir.ir.Module, found {type(model).__name__}")
 
 

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from ..attributes import NUMPY_TYPES, dense, element_of, element_type, to_attribute
 from ..errors import UnsupportedError
-from ..limits import limits
+from ..limits import limits, spend
 from ..locations import named
 from ..modules import create
 
@@ -26,6 +26,7 @@ WIDE = ("i64",)
 """Element types that TOSA 1.0 lacks. An op on them becomes a `tosa.custom` with the standard op's name and meaning."""
 
 _FOLD_GROWTH = 1 << 16  # folding may add this many elements to what the file held; a larger result is computed
+_VIEWS = ("identity", "reshape")  # folding these copies nothing
 
 Shape = tuple[int, ...]
 
@@ -158,7 +159,7 @@ def constant(values: ArrayLike, element: str | None = None, layer: str | None = 
 
 
 def arange(count: int) -> Tensor:
-    limits.check("tensor_bytes", 4 * count, "the size of a list of indices")
+    spend("generated_bytes", 4 * count, f"a list of {count:,} indices")
     return constant(np.arange(count, dtype=np.int32))
 
 
@@ -192,9 +193,13 @@ def emit(
     shape, size = tuple(map(int, shape)), math.prod(map(int, shape))
     tensors = [operand for operand in operands if isinstance(operand, Tensor)]
     limits.check("tensor_bytes", size * NUMPY_TYPES[element].itemsize, f"the size of a tensor of shape {list(shape)}")
+    spend("generated_ops", 1, f"another {name.upper()}")
     if not size:
-        return constant(np.empty(shape), element)
+        limits.check("tensor_bytes", math.prod(n or 1 for n in shape), f"the extent of the empty shape {list(shape)}")
+        return constant(np.empty(shape, np.int8), element)
     if fold and all(t.data is not None for t in tensors) and size <= sum(t.size for t in tensors) + _FOLD_GROWTH:
+        if name not in _VIEWS and size > _FOLD_GROWTH:  # a small one counts only if it outlives its node
+            spend("generated_bytes", size * NUMPY_TYPES[element].itemsize, f"a constant of shape {list(shape)}")
         with np.errstate(all="ignore"):
             values = np.asarray(fold(*(t.data for t in tensors))).reshape(shape)
         return constant(values, element, next((t.layer for t in tensors if t.layer), None))

@@ -7,7 +7,8 @@ from mlir import ir
 
 from tosajit.dialects import vector
 from tosajit.dialects.attributes import element_type, from_attribute, to_attribute
-from tosajit.dialects.kernel import Kernel, buffer_type, is_kernel, statements
+from tosajit.dialects.kernel import Kernel, buffer_bytes, buffer_type, is_kernel, statements
+from tosajit.dialects.limits import limits
 from tosajit.dialects.modules import body, create_function, functions, set_stage
 from tosajit.dialects.schedules import Plain, Weighted
 from tosajit.dialects.target import Target
@@ -46,7 +47,10 @@ def kernels_to_vector(module: ir.Module, target: Target, threaded: bool = False,
 
         attributes = module.operation.attributes
         scratch = max((sum(compiled.scratch_sizes) for compiled in distinct.values()), default=0)
-        entry = Entry(module, kernels, from_attribute(attributes["tosajit.arena_bytes"]), scratch, threaded, profiled)
+        arena = from_attribute(attributes["tosajit.arena_bytes"])
+        ports = [op for op in statements(body(main)) if op.name in ("kernel.input", "kernel.output", "kernel.state")]
+        limits.check("arena_bytes", arena + scratch + sum(buffer_bytes(op.result) for op in ports), "a call's memory")
+        entry = Entry(module, kernels, arena, scratch, threaded, profiled)
         entry.write(main)
         attributes["tosajit.scratch_bytes"], attributes["tosajit.steps"] = map(to_attribute, (scratch, entry.steps))
         main.erase()

@@ -8,7 +8,6 @@ import numpy as np
 
 from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
-from tosajit.dialects.limits import limits
 from tosajit.dialects.tosa import Tensor, Window
 
 from . import hybrid
@@ -127,7 +126,6 @@ def _convolve(
         return add_bias(total * weights.format.scales * images.scale, bias)
     if groups == 1:
         return weighted_sum(node, product, x, weights, bias, Rounding.DOUBLE)
-    limits.check("nodes", groups, "the number of groups in a convolution")
     bias = bias and Operand.of(tosa.reshape(bias, (-1,)), Format(bias.dtype))
 
     def part(i: int) -> Tensor:

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-import numpy as np
 from mlir import ir
 
 from tosajit.dialects import tfl, tosa
 from tosajit.dialects.attributes import from_attribute
-from tosajit.dialects.errors import NodeSupport, UnsupportedError, require
-from tosajit.dialects.limits import limits
+from tosajit.dialects.errors import Error, LimitError, NodeSupport, UnsupportedError, require
+from tosajit.dialects.limits import limits, spend
 from tosajit.dialects.locations import layer_of
 from tosajit.dialects.modules import body, create, operations
 from tosajit.dialects.names import layer_name, layer_type
@@ -35,6 +34,7 @@ class Report:
     def add(self, subgraph: int, op: ir.Operation) -> tuple[int, int]:
         self.lowered += 1
         limits.check("nodes", self.lowered, "the number of nodes after inlining and unrolling")
+        spend("generated_ops", 1 + len(op.operands) + len(op.results), "another node")
         index, operator = tfl.index_of(op), tfl.operator_of(op)
         name = layer_of(op) or layer_name(layer_type(operator), index, subgraph)
         self.nodes.setdefault((subgraph, index), NodeSupport(index, operator, name, True, subgraph=subgraph))
@@ -58,8 +58,10 @@ class Graph:
     def inline(self, subgraph: int, arguments: Sequence[Tensor | UnsupportedError]) -> list[Operand]:
         """Lower a subgraph at the current insertion point. An argument may be the reason why it has no value."""
         block = self._body(subgraph)
-        require(subgraph not in self._calls, f"subgraph {subgraph} calls itself")
+        chain = " -> ".join(map(str, (*self._calls, subgraph)))
+        require(subgraph not in self._calls, f"subgraph {subgraph} calls itself, by way of the subgraphs {chain}")
         limits.check("nesting", len(self._calls), "the depth of subgraph calls")
+        spend("generated_ops", len(block.operations) + len(arguments), f"another copy of subgraph {subgraph}")
         expected = len(block.arguments)
         require(len(arguments) == expected, f"subgraph {subgraph} takes {expected} inputs, found {len(arguments)}")
         self._calls.append(subgraph)
@@ -135,8 +137,8 @@ class _Scope:
             return Operand.of(hold(tfl.value_of(source), format, layer_of(source)), format)
         name = f"{tfl.function_name(self.subgraph)}/{from_attribute(source.attributes['tensor'])}"
         # LiteRT resets an int8 variable to its zero point, and any other to zero bits.
-        zeros = np.full([max(size, 1) for size in stated.shape], format.zero_point if format.dtype == "int8" else 0)
-        self.graph.variables.declare(name, hold(zeros, format))
+        first = format.zero_point if format.dtype == "int8" else 0
+        self.graph.variables.declare(name, [max(size, 1) for size in stated.shape], format, first)
         return Operand.of(self.graph.variables.read(name), format, name)
 
     def result(self, value: ir.Value) -> Operand:
@@ -153,10 +155,17 @@ class _Scope:
         node = Node(op, self.graph)
         with op.location:
             try:
-                self.bind(op.results, self._results(node))
+                return self.bind(op.results, self._results(node))
             except UnsupportedError as error:
-                self.graph.report.refuse(key, str(error))
-                self.bind(op.results, [stand_in(stated) for stated in node.stated])
+                reason = str(error)
+            except LimitError as error:
+                raise LimitError(f"node {key[1]} ({layer_of(op)}): {error}") from None
+            except Error:
+                raise
+            except Exception as error:  # a form of the node that its lowering did not foresee
+                reason = f"an internal error, {type(error).__name__}: {error}"
+            self.graph.report.refuse(key, reason)
+            self.bind(op.results, [stand_in(stated) for stated in node.stated])
 
     def _results(self, node: Node) -> list[Tensor]:
         op = node.op
@@ -165,6 +174,7 @@ class _Scope:
         require(prefix + node.operator in LOWERINGS, f"the {kind} {node.operator} has no lowering")
         operands = [self.operand(value) for value in op.operands]
         results = LOWERINGS[prefix + node.operator](node, operands)
+        spend("generated_bytes", sum(r.data.nbytes for r in results if r.data is not None), "its constant results")
         # Every node leaves a trace: a folded constant takes its name, and a node that does nothing is an identity.
         return [
             replace(result, layer=layer_of(op))

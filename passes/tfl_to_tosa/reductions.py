@@ -90,7 +90,7 @@ def _integer_product(rows: Tensor) -> Tensor:
 def _quantized_product(rows: Operand, output: Format) -> Tensor:
     """Each of the n steps takes the nth root of the whole ratio, in 15 bits, and rounds. So the order is fixed."""
     count = rows.shape[0]
-    limits.check("nodes", count, "the number of steps in a quantized product")
+    limits.check("unrolled_steps", count, "the number of steps in a quantized product")
     multiplier, shift = map(int, fixed_point(rows.scale / output.scale ** (1 / count)))
     require(shift > 16, "the scales have a ratio too large for a product")
     multiplier, shift = min((multiplier + (1 << 15)) >> 16, 32767), shift - 16

@@ -8,7 +8,7 @@ import numpy as np
 
 from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
-from tosajit.dialects.limits import limits
+from tosajit.dialects.limits import spend
 from tosajit.dialects.tosa import Tensor
 
 from .indexing import take
@@ -99,7 +99,7 @@ def _axes(node: Node, x: Operand, size: Operand) -> list[_Axis]:
     sizes = size.integers("the new size")
     require(x.rank == 4 and x.size, f"expected an input of rank 4 that is not empty, found {list(x.shape)}")
     require(len(sizes) == 2 and min(sizes) > 0, f"expected a positive height and width, found {sizes}")
-    limits.check("tensor_bytes", 8 * max(sizes), "the size of the list of rows or columns to read")
+    spend("generated_bytes", 16 * sum(sizes), f"the places to read for a new size of {sizes}")
     options = node.option("align_corners", False), node.option("half_pixel_centers", False)
     return [_Axis(axis, x.shape[axis], outputs, *options) for axis, outputs in enumerate(sizes, 1)]
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
+from tosajit.dialects.limits import spend
 from tosajit.dialects.tosa import Tensor
 
 from .indexing import as_index, flat_index, indexed_axes, take
@@ -36,6 +37,7 @@ def dynamic_update_slice(node: Node, x: Operand, update: Operand, start: Operand
     slack = np.subtract(x.shape, update.shape)
     depth = int(np.flatnonzero(slack)[-1]) + 1  # the later axes are written whole, as one row
     corner = tosa.slice_axis(tosa.minimum(tosa.maximum(as_index(start), 0), slack), 0, 0, depth)
+    spend("generated_bytes", 8 * math.prod(update.shape[:depth]), "the places of an update's rows")
     offsets = np.ravel_multi_index(np.indices(update.shape[:depth], sparse=True), x.shape[:depth])
     rows = tosa.reshape(x, (math.prod(x.shape[:depth]), -1))
     return tosa.reshape(_put(rows, flat_index(corner, x.shape[:depth]) + np.ravel(offsets), update), x.shape)

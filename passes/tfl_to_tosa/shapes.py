@@ -6,7 +6,7 @@ import numpy as np
 
 from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
-from tosajit.dialects.limits import limits
+from tosajit.dialects.limits import limits, spend
 from tosajit.dialects.tosa import Tensor
 
 from .node import Node
@@ -95,7 +95,7 @@ def range_(node: Node, start: Operand, limit: Operand, delta: Operand) -> Tensor
     with np.errstate(all="ignore"):
         steps = (last - first) / step if start.is_float else np.float64(int(last) - int(first)) / step
     require(0 <= steps < math.inf, f"cannot count from {first} to {last} in steps of {step}")
-    limits.check("tensor_bytes", math.ceil(steps) * step.itemsize, "the size of a range")
+    spend("generated_bytes", math.ceil(steps) * step.itemsize, f"a range of {math.ceil(steps):,} values")
     terms = np.full(math.ceil(steps), step)
     terms[:1] = first
     return tosa.constant(np.cumsum(terms, dtype=terms.dtype))

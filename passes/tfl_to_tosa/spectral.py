@@ -7,6 +7,7 @@ import numpy as np
 
 from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
+from tosajit.dialects.limits import spend
 from tosajit.dialects.tosa import Tensor
 
 from .node import Node
@@ -54,6 +55,7 @@ def _transform(parts: Parts, count: int) -> Parts:
 
 def _roots(rows: int, columns: int, length: int) -> np.ndarray:
     """e^(-2 pi i jk / length) at [0, j, k]."""
+    spend("generated_bytes", 16 * rows * columns, f"the roots of unity for a length of {length:,}")
     return np.asarray(np.exp(-2j * np.pi / length * np.outer(np.arange(rows), np.arange(columns)))[None])
 
 

@@ -1,6 +1,7 @@
 """Tensors that live from call to call."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -9,7 +10,10 @@ from mlir import ir
 from tosajit.dialects import tosa
 from tosajit.dialects.boundary import State
 from tosajit.dialects.errors import require
+from tosajit.dialects.limits import spend
 from tosajit.dialects.tosa import Tensor
+
+from .operands import Format, hold
 
 
 class Variables:
@@ -43,10 +47,13 @@ class Variables:
     def exists(self, name: str) -> bool:
         return name in self._first_values
 
-    def declare(self, name: str, first: Tensor) -> None:
-        """Add a variable, unless it exists. `first` is a constant: its value after a reset."""
-        require(first.size, f"the variable '{name}' is empty")
-        self._first_values.setdefault(name, first)
+    def declare(self, name: str, shape: Sequence[int], format: Format, first: int = 0) -> None:
+        """Add a variable, unless it exists. After a reset TFLite stores `first` in each element."""
+        require(math.prod(shape), f"the variable '{name}' is empty")
+        if not self.exists(name):
+            fill = np.asarray(hold(np.array(first), format).data)
+            spend("generated_bytes", math.prod(shape) * fill.itemsize, f"the first value of the variable '{name}'")
+            self._first_values[name] = tosa.constant(np.broadcast_to(fill, shape), format.element)
 
     def read(self, name: str) -> Tensor:
         first = self._first_values[name]

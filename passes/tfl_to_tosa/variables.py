@@ -2,15 +2,13 @@
 
 from functools import partial
 
-import numpy as np
-
 from tosajit.dialects import tfl, tosa
 from tosajit.dialects.errors import require
 from tosajit.dialects.tosa import Tensor
 
 from .graph import Graph
 from .node import Node
-from .operands import Operand, hold
+from .operands import Operand
 from .registry import ANY, lowers
 
 
@@ -26,7 +24,7 @@ def read_variable(node: Node, handle: Operand) -> Tensor:
     if not variables.exists(name := variables.name_of(handle)):
         shape = node.stated[0].shape
         require(min(shape, default=0) >= 0, f"the variable '{name}' is read before anything gives its shape")
-        variables.declare(name, hold(np.zeros(shape, np.int8), format))
+        variables.declare(name, shape, format)
     return tosa.identity(variables.read(name))
 
 
@@ -34,7 +32,7 @@ def read_variable(node: Node, handle: Operand) -> Tensor:
 def assign_variable(node: Node, handle: Operand, value: Operand) -> list[Tensor]:
     variables = node.graph.variables
     require(handle.dtype == "resource", f"expected a resource, found {handle.dtype}")
-    variables.declare(name := variables.name_of(handle), hold(np.zeros(value.shape, np.int8), value.format))
+    variables.declare(name := variables.name_of(handle), value.shape, value.format)
     variables.write(name, tosa.identity(value))
     return []
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from tosajit.dialects.attributes import NUMPY_TYPES
-from tosajit.dialects.errors import require
+from tosajit.dialects.limits import spend
 
 from .graph import Block, Ref
 from .reading import Op, addressed, known, reads
@@ -15,7 +15,6 @@ Shape = tuple[int, ...]
 
 @reads("identity", "reshape")
 def reshape(block: Block, op: Op, x: Ref, *_: Shape) -> Ref:
-    require(x.view.size == op.result.size, f"cannot reshape {list(x.shape)} to {list(op.result.shape)}")
     x = block.reshape(x, op.result.shape)
     return addressed(block, x, x.view)
 
@@ -23,6 +22,7 @@ def reshape(block: Block, op: Op, x: Ref, *_: Shape) -> Ref:
 @reads("const")
 def wide_constant(block: Block, op: Op, words: Ref) -> Ref:
     """A 64-bit constant, which TOSA holds as pairs of i32."""
+    spend("generated_bytes", 4 * words.view.size, "a 64-bit constant")
     values = np.ascontiguousarray(known(words, "its words")).view(NUMPY_TYPES[op.result.element])
     return Ref.constant(values.reshape(op.result.shape), op.result.element, block.layers)
 
@@ -34,10 +34,7 @@ def transpose(block: Block, op: Op, x: Ref) -> Ref:
 
 @reads("slice")
 def slice_(block: Block, op: Op, x: Ref, start: Shape, _: Shape) -> Ref:
-    size = op.result.shape
-    inside = all(0 <= a <= whole - n for a, n, whole in zip(start, size, x.shape, strict=True))
-    require(inside, f"a slice of size {list(size)} at {list(start)} does not fit in {list(x.shape)}")
-    return addressed(block, x, x.view.slice(start, size))
+    return addressed(block, x, x.view.slice(start, op.result.shape))
 
 
 @reads("reverse")
@@ -65,7 +62,6 @@ def concat(block: Block, op: Op, *parts: Ref) -> Ref:
 @reads("pad")
 def pad(block: Block, op: Op, x: Ref, padding: Shape, fill: Ref) -> Ref:
     """This stays one node until fusion, so that a convolution can take it over."""
-    require(min(padding) >= 0, f"expected padding of 0 or more, found {list(padding)}")
     return block.write("pad", [x, fill], Ref.new(op.result.element, op.result.shape), padding=padding)
 
 

@@ -9,6 +9,7 @@ from tosajit.dialects import boundary
 from tosajit.dialects.attributes import dense, element_of
 from tosajit.dialects.errors import ModelError
 from tosajit.dialects.kernel import buffer_type, stored
+from tosajit.dialects.limits import spend
 from tosajit.dialects.locations import named
 from tosajit.dialects.modules import body, create, create_function, functions, operations, set_stage
 from tosajit.dialects.schedules import Weighted
@@ -20,6 +21,8 @@ from .graph import Buffer
 from .plain import PlainFunctions
 from .reading import FunctionReader
 from .selection import select
+
+_OPS_IN_A_KERNEL = 50  # about what it takes to generate and compile a new one
 
 
 def entry_function(module: ir.Module) -> ir.Operation:
@@ -58,9 +61,11 @@ class _Writer:
     def __init__(self, entry: ir.Block, target: Target) -> None:
         self.entry, self.target = entry, target
         self.buffers: dict[object, ir.Value] = {}
+        self.forms: set[object] = set()
         self.outermost: ir.Operation | None = None
 
     def declare_state(self, index: int, initial: np.ndarray) -> None:
+        spend("generated_bytes", initial.nbytes, "the first value of a state")
         kind = buffer_type(element_of(initial.dtype), initial.size)
         self.buffers["state", index] = create("kernel.state", (), [kind], index=index).result
 
@@ -94,6 +99,9 @@ class _Writer:
 
     def _kernel(self, group: Group) -> None:
         kernel, operands = select(group, self.target)
+        form = kernel.schedule, kernel.body, tuple((view.shape, view.strides) for view in kernel.views)
+        spend("generated_ops", 1 if form in self.forms else _OPS_IN_A_KERNEL, "another kernel")
+        self.forms.add(form)
         macs = None
         if isinstance(kernel.schedule, Weighted) and (anchor := group.anchor):
             taps = math.prod(kernel.schedule.window)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tosajit.dialects.errors import require
+from tosajit.dialects.limits import spend
 from tosajit.dialects.tosa.arithmetic import ELEMENTWISE
 
 from .graph import Block, Ref
@@ -40,13 +41,12 @@ def negate(block: Block, op: Op, x: Ref, before: Ref, after: Ref) -> Ref:
 
 @reads("table")
 def table(block: Block, op: Op, x: Ref, entries: Ref) -> Ref:
-    expected = 256 if x.element == "i8" else 513
-    require(entries.shape == (expected,), f"expected a table of {expected} entries, found {list(entries.shape)}")
     return block.elementwise("table", [x], op.result, table=block.contiguous(entries))
 
 
 @reads("rescale")
 def rescale(block: Block, op: Op, x: Ref, multiplier: Ref, shift: Ref, before: Ref, after: Ref) -> Ref:
+    spend("generated_bytes", 16 * multiplier.view.size, "a rescale's multipliers")
     multipliers, shifts = (
         known(ref, "a multiplier or shift").astype(np.int64).squeeze() for ref in (multiplier, shift)
     )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,13 +12,16 @@ import numpy as np
 from mlir import ir
 
 from tosajit.dialects import boundary
-from tosajit.dialects.attributes import NUMPY_TYPES, attributes_of, element_of, from_attribute
-from tosajit.dialects.errors import ModelError, UnsupportedError, require
-from tosajit.dialects.locations import layers_of
+from tosajit.dialects.attributes import NUMPY_TYPES, array_of, attributes_of, element_of, from_attribute
+from tosajit.dialects.errors import UnsupportedError, require
+from tosajit.dialects.limits import limits
+from tosajit.dialects.locations import layer_of, layers_of
 from tosajit.dialects.modules import body, operations
+from tosajit.dialects.target import width
 from tosajit.dialects.tosa.tensor import DOMAIN
 from tosajit.dialects.views import View
 
+from . import contracts, custom
 from .graph import Block, Node, Ref, nested, read_by
 from .plain import PlainFunctions
 
@@ -44,6 +49,8 @@ class Op:
 Reader = Callable[..., Ref | Sequence[Ref]]
 READERS: dict[str, Reader] = {}
 
+_ELEMENTS = NUMPY_TYPES.keys() - {"f16", "f64", "index"}
+
 
 def reads(*names: str) -> Callable[[Reader], Reader]:
     """Register a function from a block, an op and its operands to its results. A shape operand is a tuple."""
@@ -64,8 +71,13 @@ def known(ref: Ref, what: str) -> np.ndarray:
 def _view(value: ir.Value) -> View:
     tensor = value.type
     static = isinstance(tensor, ir.RankedTensorType) and tensor.has_static_shape
-    require(static and str(tensor.element_type) in NUMPY_TYPES, f"the type {tensor} is not supported")
-    return View.dense(str(tensor.element_type), tensor.shape)
+    require(static and str(tensor.element_type) in _ELEMENTS, f"the type {tensor} is not supported")
+    element, shape = str(tensor.element_type), tensor.shape
+    limits.check("rank", len(shape) // 2, "half the rank of a tensor")  # a lowering may split each axis in two
+    limits.check(
+        "tensor_bytes", math.prod(max(size, 1) for size in shape) * width(element), f"the size of a {element}{shape}"
+    )
+    return View.dense(element, shape)
 
 
 def _fresh(value: ir.Value) -> Ref:
@@ -77,10 +89,12 @@ class FunctionReader:
     def __init__(self, plain: PlainFunctions) -> None:
         self.plain = plain
         self.values: dict[ir.Value, Any] = {}
+        self.depth = 0
 
     def function(self, function: ir.Operation) -> list[Node]:
         arguments, results = boundary.ports(function)
-        states, inputs, operands = {}, 0, []
+        states: dict[str, Ref] = {}
+        inputs, operands = 0, []
         for port, argument in zip(arguments, body(function).arguments, strict=True):
             view = _view(argument)
             if isinstance(port, boundary.State):
@@ -125,25 +139,31 @@ class FunctionReader:
             block.copy(source, destination, alone=True)
 
     def block(self, block: Block, source: ir.Block, arguments: Sequence[Ref]) -> list[Ref]:
+        _require_types(arguments[: len(source.arguments)], source.arguments)
         self.values |= zip(source.arguments, arguments, strict=False)
         *ops, end = operations(source)
+        limits.check("nesting", self.depth, "the depth of regions")
+        self.depth += 1
         for op in ops:
             block.layers = tuple(layers_of(op))
             try:
                 self.values |= zip(op.results, self._op(block, op), strict=True)
             except UnsupportedError as error:
-                raise UnsupportedError(f"{op.name} at {str(op.location)[4:-1]}: {error}") from None
+                layer = error.layer or layer_of(op)
+                raise UnsupportedError(f"{op.name} at {str(op.location)[4:-1]}: {error}", layer=layer) from None
+        self.depth -= 1
         return [self.values[value] for value in end.operands]
 
     def _op(self, block: Block, op: ir.Operation) -> Sequence[Any]:
         operands = [self.values[value] for value in op.operands]
         match op.name:
             case "tosa.const_shape":
-                return [tuple(from_attribute(op.attributes["values"]).ravel().tolist())]
+                limits.check("rank", op.attributes["values"].type.shape[0] // 4, "a quarter of a shape's length")
+                return [tuple(array_of(op.attributes["values"]).ravel().tolist())]
             case "tosa.const":
-                values = from_attribute(op.attributes["values"])
-                require(isinstance(values, np.ndarray), "its values are left out: write the IR whole, with -o")
-                return [Ref.constant(values, _view(op.result).element, block.layers)]
+                view, values = _view(op.result), array_of(op.attributes["values"])
+                require(values.shape == view.shape, f"expected values of shape {list(view.shape)}")
+                return [Ref.constant(values, view.element, block.layers)]
             case "tensor.empty" if not _view(op.result).size:
                 return [_fresh(op.result)]
             case "tosa.cond_if":
@@ -154,31 +174,37 @@ class FunctionReader:
         results = [_view(result) for result in op.results]
         if op.name == "tosa.custom":
             return self._custom(block, attributes, operands, results)
-        if self.plain.takes(op, name in READERS):
+        is_plain = self.plain.takes(op, name in READERS)
+        require((name in READERS or is_plain) and op.name.startswith("tosa."), "the op is not supported")
+        contracts.verify(name, attributes, _views(operands), results[0])
+        if is_plain:
             return [self.plain.call(block, op, operands, _fresh(op.result))]
-        require(name in READERS and op.name.startswith("tosa."), "the op is not supported")
         return _listed(READERS[name](block, Op(name, attributes, results), *operands))
 
     def _custom(self, block: Block, stated: dict[str, Any], operands: list[Any], results: list[View]) -> Sequence[Ref]:
         name, domain = stated["operator_name"], stated["domain_name"]
         require(
-            domain == DOMAIN and name in READERS, f"the custom op '{name}' of the domain '{domain}' is not supported"
+            domain == DOMAIN and name in custom.FORMS,
+            f"the custom op '{name}' of the domain '{domain}' is not supported",
         )
         try:
             attributes = from_attribute(ir.Attribute.parse(stated["implementation_attrs"]))
             for position in attributes.get("shapes", ()):  # each has a leading 0, since no tensor may be empty
-                operands[position] = tuple(known(operands[position], "a shape").tolist()[1:])
-            refs = _listed(READERS[name](block, Op(name, attributes, results), *operands))
-        except (ir.MLIRError, AttributeError, LookupError, TypeError, ValueError, AssertionError) as error:
-            raise ModelError(f"the custom op '{name}' is malformed: {error}") from None
-        found, expected = [(r.element, r.shape) for r in refs], [(view.element, view.shape) for view in results]
-        require(found == expected, f"expected the custom op '{name}' to give {found}, found {expected}")
-        return refs
+                operands[position] = tuple(
+                    map(operator.index, known(operands[position], "a shape")[1 : 4 * limits.rank + 2])
+                )
+        except (ir.MLIRError, AttributeError, LookupError, TypeError, ValueError):
+            found = stated["implementation_attrs"][:200]
+            raise UnsupportedError(f"expected a dictionary that lists operands under shapes, found {found}") from None
+        attributes = custom.checked_attributes(name, attributes, _views(operands), results)
+        contracts.verify(name, attributes, _views(operands), results[0])
+        return _listed(READERS[name](block, Op(name, attributes, results), *operands))
 
     def _cond_if(self, block: Block, op: ir.Operation, condition: Ref, *operands: Ref) -> list[Ref]:
         results, layers, branches = [_fresh(result) for result in op.results], block.layers, [Block(), Block()]
         for region, branch in enumerate(branches):
             yielded, branch.layers = self.block(branch, body(op, region), operands), layers
+            _require_types(yielded, op.results)
             for source, destination in zip(yielded, results, strict=True):
                 branch.copy(source, destination)
         flag = block.copy(condition, Ref.new("i1", condition.shape))
@@ -188,6 +214,8 @@ class FunctionReader:
     def _while_loop(self, block: Block, op: ir.Operation, operands: list[Ref]) -> list[Ref]:
         layers, step, test = block.layers, Block(), Block()
         yielded = operations(body(op, 1))[-1].operands
+        for values in (yielded, op.results, body(op, 1).arguments):
+            _require_types(operands, values)
         carried = [
             first if after == before else block.copy(first, Ref.new(first.element, first.shape))
             for first, before, after in zip(operands, body(op, 1).arguments, yielded, strict=True)
@@ -222,6 +250,17 @@ def _scatter_in_place(step: Block, after: Ref, before: Ref, yielded: Sequence[Re
     scatter.output = before.seen(scatter.output.view)
     step.nodes = [*(node for node in step.nodes if node not in writers), scatter]
     return before
+
+
+def _require_types(refs: Sequence[Ref], values: Sequence[ir.Value]) -> None:
+    """Across a region's edge, MLIR asks only that shapes be compatible."""
+    stated = [f"{view.element}{list(view.shape)}" for view in map(_view, values)]
+    found = [f"{ref.element}{list(ref.shape)}" for ref in refs]
+    require(found == stated, f"expected the values ({', '.join(stated)}), found ({', '.join(found)})")
+
+
+def _views(operands: Sequence[Any]) -> list[Any]:
+    return [operand.view if isinstance(operand, Ref) else operand for operand in operands]
 
 
 def _listed(results: Ref | Sequence[Ref]) -> Sequence[Ref]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tosajit.dialects.errors import require
+from tosajit.dialects.limits import spend
 from tosajit.dialects.schedules import Sliding
 from tosajit.dialects.views import View
 
@@ -47,6 +48,10 @@ def _weighted(
         sliding = replace(_POINT, outputs=x.shape[1:3])
     if weights.values is None:
         weights = block.with_dense_rows(weights)
+    packed = 0 if weights.values is None else weights.view.size // (1 if weights.view.strides[0] else weights.shape[0])
+    spend(
+        "generated_bytes", 4 * packed + 8 * result.shape[-1], f"the packed weights and biases of {list(weights.shape)}"
+    )
     late_bias = bias if bias is not None and bias.values is None else None
     first = np.zeros(1, np.int32) if bias is None or late_bias else known(bias, "the bias")
     total = block.write(
@@ -68,7 +73,6 @@ def _as_matrix(block: Block, weights: Ref) -> Ref:
 
 @reads("conv2d")
 def conv2d(block: Block, op: Op, x: Ref, weights: Ref, bias: Ref, *zero_points: Ref) -> Ref:
-    require(x.shape[3] == weights.shape[3], f"expected {weights.shape[3]} input channels, found {x.shape[3]}")
     sliding, zeros = _sliding(op, weights.shape[1:3]), tuple(map(zero_point, zero_points))
     return _weighted(block, "matmul", op.result, x, _as_matrix(block, weights), bias, sliding, zeros)
 
@@ -83,7 +87,6 @@ def matmul(block: Block, op: Op, a: Ref, b: Ref, *zero_points: Ref) -> Ref:
 @reads("depthwise_conv2d")
 def depthwise_conv2d(block: Block, op: Op, x: Ref, weights: Ref, bias: Ref, *zero_points: Ref) -> Ref:
     height, width, channels, multiplier = weights.shape
-    require(x.shape[3] == channels, f"expected {channels} input channels, found {x.shape[3]}")
     sliding, zeros = _sliding(op, (height, width)), tuple(map(zero_point, zero_points))
     if channels == 1:
         matrix = block.reshape(weights, (1, height * width, multiplier))
@@ -107,6 +110,7 @@ def transpose_conv2d(block: Block, op: Op, x: Ref, weights: Ref, bias: Ref, *zer
     blocks = [-(-(skipped[axis] + sizes[axis]) // strides[axis]) for axis in (0, 1)]
 
     whole = Ref.new(weights.element, (channels, taps[0] * strides[0], taps[1] * strides[1], weights.shape[3]))
+    spend("generated_bytes", whole.view.size * (weights.values is not None) * 4, "a filter padded to whole strides")
     if weights.values is not None:
         padding = [(0, large - small) for large, small in zip(whole.shape, weights.shape, strict=True)]
         whole = Ref.constant(np.pad(weights.values, padding, constant_values=zeros[1]), None, weights.buffer.layers)
@@ -146,13 +150,16 @@ def max_pool2d(block: Block, op: Op, x: Ref) -> Ref:
 def avg_pool2d(block: Block, op: Op, x: Ref, *zero_points: Ref) -> Ref:
     """A sum, and then a division by each window's count of real cells."""
     sliding, (before, after) = _sliding(op, op["kernel"]), map(zero_point, zero_points)
+    spend("generated_bytes", 8 * sum(sliding.outputs), "the sizes of a pool's windows")
     cells = []
     for axis in (0, 1):
         starts = np.arange(sliding.outputs[axis]) * sliding.stride[axis] - sliding.padding[axis]
         cells.append(np.minimum(starts + sliding.window[axis], x.shape[1 + axis]) - np.maximum(starts, 0))
+    require(min(along.min() for along in cells) > 0, "a window lies wholly in the padding")
+    if all(along.min() == along.max() for along in cells):
+        cells = [along[:1] for along in cells]
+    spend("generated_bytes", 16 * cells[0].size * cells[1].size, "the sizes of a pool's windows")
     counts = np.outer(*cells)[None, :, :, None]
-    require(counts.min() > 0, "a window lies wholly in the padding")
-    counts = counts[:, :1, :1] if counts.min() == counts.max() else counts
     wide = replace(op.result, element="f32" if x.element[0] == "f" else "i32")
     total = _pool(block, x, sliding, wide, "add")
     if wide.element == "f32":
@@ -172,7 +179,7 @@ def avg_pool2d(block: Block, op: Op, x: Ref, *zero_points: Ref) -> Ref:
 
 @reads("resize")
 def resize(block: Block, op: Op, x: Ref, scale: Shape, offset: Shape, _: Shape) -> Ref:
-    require(min(scale) > 0, f"expected a positive scale, found {list(scale)}")
+    spend("generated_bytes", 32 * sum(op.result.shape[1:3]), f"the tables of a resize to {list(op.result.shape)}")
     bilinear, tables = op["mode"] == "BILINEAR", []
     for axis in (0, 1):
         numerator, denominator = scale[2 * axis : 2 * axis + 2]

@@ -8,6 +8,7 @@ import typer
 
 from tosajit.dialects.errors import Error
 
+from .arguments import set_limits
 from .bench import bench
 from .build import build
 from .check import check
@@ -40,6 +41,10 @@ def _show_version(asked: bool) -> None:
 @app.callback()
 def _root(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+    limit: Annotated[
+        list[str] | None,
+        typer.Option("--limit", metavar="NAME=N", callback=set_limits, help="Change one of the limits on models."),
+    ] = None,
 ) -> None:
     """Compile TFLite models through TOSA to vector code, bit-exact with LiteRT's reference kernels."""
 

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from tosajit.dialects.errors import InputError
+from tosajit.dialects.limits import limits
 
 ModelPath = Annotated[
     Path, typer.Argument(metavar="MODEL", readable=False, help="A TFLite model, or MLIR at stage tfl, named or tosa.")
@@ -42,6 +44,15 @@ def parse_shapes(given: list[str] | None) -> dict[str | int, tuple[int, ...]]:
             raise typer.BadParameter(f"expected INPUT=1x96x96x3 or the like, found {text!r}", param_hint="--shape")
         shapes[int(name) if name.isdecimal() else name or position] = tuple(map(int, re.split("[x,]", sizes)))
     return shapes
+
+
+def set_limits(given: list[str] | None) -> None:
+    names = [limit.name for limit in fields(limits)]
+    for text in given or ():
+        name, _, number = text.partition("=")
+        if name not in names or not re.fullmatch(r"\d+(_\d+)*", number, re.ASCII):
+            raise typer.BadParameter(f"expected NAME=N with one of the names {', '.join(names)}, found {text!r}")
+        setattr(limits, name, int(number))
 
 
 def protect(sources: Iterable[Path], output: Path | None) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 from mlir import ir
 
 from tosajit.dialects import boundary, tfl
-from tosajit.dialects.errors import InputError, ModelError
-from tosajit.dialects.limits import limits
+from tosajit.dialects.errors import InputError
+from tosajit.dialects.limits import limits, spend
 from tosajit.dialects.modules import body, create, create_function, new_context, set_stage
 
 from ..options import InputShapes
@@ -56,7 +56,8 @@ class _Importer:
         """With resized inputs the stated sizes of computed tensors are stale, so they become unknown."""
         tensor = self.graph.tensors[index]
         shape = self.shapes.get(index, tensor.shape)
-        if self.shapes and not (index in self.graph.inputs or _is_source(tensor)):
+        spend("generated_bytes", 16 * len(tensor.quantization.scales if tensor.quantization else ()), "more scales")
+        if self.shapes and not (index in self.graph.inputs or tensor.is_source):
             shape = (-1,) * len(shape)
         return tfl.TensorType(shape, tensor.dtype, tensor.quantization if "int" in tensor.dtype else None).to_mlir()
 
@@ -73,36 +74,26 @@ class _Importer:
         self.values |= zip(graph.inputs, body(function).arguments, strict=True)
         with ir.InsertionPoint(body(function)):
             for position, node in enumerate(graph.nodes):
-                where = f"node {position} ({node.operator})" + (f" of subgraph {self.index}" if self.index else "")
-                operands = [self.value(i, where) for i in node.inputs]
-                for i in node.outputs:
-                    if i in node.inputs or graph.tensors[i].data is not None:
-                        raise ModelError(f"{where} writes tensor {i}, which is a constant or one of its own inputs")
+                operands = [self.value(i) for i in node.inputs]
                 attributes = {"intermediates": [self.type(i) for i in node.intermediates] or None, **node.options}
                 if node.operator == "FULLY_CONNECTED" and any(graph.tensors[i].sparsity for i in node.inputs[1:2]):
                     attributes["sparse_weights"] = True
                 results = [self.type(i) for i in node.outputs]
                 op = create(f"tfl.{node.operator.lower()}", operands, results, node=position, **attributes)
                 self.values |= zip(node.outputs, op.results, strict=True)
-            create("func.return", [self.value(i, f"the end of subgraph {self.index}") for i in graph.outputs])
+            create("func.return", [self.value(i) for i in graph.outputs])
 
-    def value(self, index: int, reader: str) -> ir.Value:
+    def value(self, index: int) -> ir.Value:
         """The value of a tensor. Constants and variables appear just before their first use."""
         if index not in self.values:
             if index == -1:
                 op = create("tfl.none", (), [ir.NoneType.get()])
-            elif not _is_source(tensor := self.graph.tensors[index]):
-                raise ModelError(f"{reader} reads tensor {index} ({tensor.name!r}), which no earlier node writes")
-            elif tensor.is_variable:
+            elif (tensor := self.graph.tensors[index]).is_variable:
                 op = create("tfl.variable", (), [self.type(index)], tensor=index)
             else:
                 op = create("tfl.const", (), [self.type(index)], value=_storable(tensor))
             self.values[index] = op.result
         return self.values[index]
-
-
-def _is_source(tensor: Tensor) -> bool:
-    return tensor.data is not None or tensor.is_variable or 0 in tensor.shape
 
 
 def _storable(tensor: Tensor) -> np.ndarray:

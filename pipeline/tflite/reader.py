@@ -10,9 +10,10 @@ import numpy as np
 import tflite
 
 from tosajit.dialects.errors import Error, ModelError
-from tosajit.dialects.limits import limits
+from tosajit.dialects.limits import budget, limits, spend
 from tosajit.dialects.signature import Quantization, Signature
 
+from .dataflow import check_dataflow
 from .options import enumerators, read_options
 from .records import Node, Subgraph, Tensor
 from .sparsity import densify, describe
@@ -24,6 +25,9 @@ _NUMBERS = {
     *("float16", "float32", "float64", "complex64", "complex128"),
 }
 
+# A flatbuffer may refer to one table or list any number of times, so all that is read counts against the budget.
+_TABLE_BYTES = 1024
+
 
 def is_tflite(content: bytes) -> bool:
     return content[4:8] == b"TFL3"
@@ -33,7 +37,7 @@ def read(content: bytes) -> list[Subgraph]:
     """The subgraphs of a model. Constants are views of `content` where they can be."""
     if not is_tflite(content):
         raise ModelError(f"expected a TFLite model, with 'TFL3' at byte 4, found {bytes(content[:8])!r}")
-    with _reading("the model"):
+    with _reading("the model"), budget(len(content)):
         return _Reader(content).subgraphs()
 
 
@@ -52,16 +56,20 @@ def _reading(place: str) -> Iterator[None]:
 
 def _ints(vector: np.ndarray | int) -> tuple[int, ...]:
     """The generated accessors give 0 for a vector that is absent."""
-    return tuple(vector.tolist()) if isinstance(vector, np.ndarray) else ()
+    if not isinstance(vector, np.ndarray):
+        return ()
+    spend("generated_bytes", 64 * vector.size, "another list from the file")
+    return tuple(vector.tolist())
 
 
 def _text(stored: bytes | None) -> str:
+    spend("generated_bytes", 8 * len(stored or b""), "another name from the file")
     return (stored or b"").decode(errors="replace")
 
 
 def _check_index(index: int, count: int, what: str) -> int:
     if not 0 <= index < count:
-        raise ModelError(f"expected a {what} index from 0 to {count - 1}, found {index}")
+        raise ModelError(f"expected the index of one of the {count} {what}s, found {index}")
     return index
 
 
@@ -74,6 +82,7 @@ class _Reader:
     def each(self, what: str, count: int, get: Callable[[int], Any], read: Callable[[Any], T]) -> list[T]:
         if 4 * count > len(self.content):
             raise ModelError(f"the file is truncated or damaged: it claims {count:,} {what}s")
+        spend("generated_bytes", _TABLE_BYTES * count, f"{count:,} more {what}s")
         items = []
         for i in range(count):
             with _reading(f"{what} {i}"):
@@ -95,7 +104,9 @@ class _Reader:
 
         def positions(what: str, count: int, get: Any, tensors: tuple[int, ...]) -> tuple[tuple[str, int], ...]:
             pairs = self.each(what, count, get, lambda entry: (_text(entry.Name()), entry.TensorIndex()))
-            return tuple((name, tensors.index(tensor)) for name, tensor in pairs if tensor in tensors)
+            spend("generated_bytes", 64 * len(tensors), "another signature")
+            position = {tensor: i for i, tensor in reversed(list(enumerate(tensors)))}
+            return tuple((name, position[tensor]) for name, tensor in pairs if tensor in position)
 
         inputs = positions("input", stored.InputsLength(), stored.Inputs, graph.inputs)
         outputs = positions("output", stored.OutputsLength(), stored.Outputs, graph.outputs)
@@ -107,7 +118,8 @@ class _Reader:
         inputs, outputs = _ints(stored.InputsAsNumpy()), _ints(stored.OutputsAsNumpy())
         for index in inputs + outputs:
             _check_index(index, len(tensors), "tensor")
-        return Subgraph(tensors, nodes, inputs, outputs, [])
+        check_dataflow(graph := Subgraph(tensors, nodes, inputs, outputs, []))
+        return graph
 
     def node(self, stored: tflite.Operator, tensors: int) -> Node:
         self.nodes += 1
@@ -128,6 +140,8 @@ class _Reader:
             options = {"code": _text(code.CustomCode()), "custom_options": raw}
         else:
             options = read_options(stored)
+        lists = [value for value in options.values() if isinstance(value, np.ndarray | str)]
+        spend("generated_bytes", 16 * sum(map(len, lists)), "another node's options")
         inputs, outputs = _ints(stored.InputsAsNumpy()), _ints(stored.OutputsAsNumpy())
         intermediates = _ints(stored.IntermediatesAsNumpy())
         for index in (*(i for i in inputs if i != -1), *outputs, *intermediates):
@@ -148,7 +162,7 @@ class _Reader:
             raise ModelError(f"expected sizes of 0 or more, found {list(shape)}")
         width = np.dtype(dtype).itemsize if dtype in _NUMBERS else 1
         limits.check("tensor_bytes", math.prod(max(size, 1) for size in shape) * width, "its size in bytes")
-        data = None
+        data, is_number = None, dtype in (*_NUMBERS, "int4")
         if stored.Buffer():  # buffer 0 is always empty
             buffer = self.model.Buffers(_check_index(stored.Buffer(), self.model.BuffersLength(), "buffer"))
             data = self.span(buffer.Offset(), buffer.Size(), buffer.DataAsNumpy())
@@ -160,7 +174,7 @@ class _Reader:
             quantization=_quantization(stored.Quantization(), shape, dtype),
             data=None if data is None else _values(data, shape, dtype, stored.Sparsity()),
             is_variable=bool(stored.IsVariable()),
-            sparsity=describe(stored.Sparsity()) if stored.Sparsity() and data is not None else {},
+            sparsity=describe(stored.Sparsity()) if stored.Sparsity() and data is not None and is_number else {},
         )
 
 
@@ -168,6 +182,7 @@ def _values(
     raw: np.ndarray, shape: tuple[int, ...], dtype: str, sparsity: tflite.SparsityParameters | None
 ) -> np.ndarray:
     count = math.prod(shape)
+    spend("generated_bytes", raw.size, "another constant")
     if dtype == "int4":  # two to a byte, the low half first
         values = np.stack([raw.view(np.int8) << 4 >> 4, raw.view(np.int8) >> 4], axis=1).ravel()
     elif dtype in _NUMBERS:
@@ -175,6 +190,7 @@ def _values(
     else:
         return raw
     if sparsity is not None:
+        spend("generated_bytes", count * values.itemsize, f"the dense form of a sparse {dtype}{list(shape)}")
         values = densify(values, shape, sparsity)
     if values.size < count:
         raise ModelError(f"expected a buffer with the {count} values of {dtype}{list(shape)}, found {values.size}")
@@ -189,6 +205,7 @@ def _quantization(
         return None
     if stored.DetailsType():
         raise ModelError("expected per-tensor or per-channel quantization, found a blockwise or custom kind")
+    spend("generated_bytes", 64 * stored.ScaleLength(), "more scales")
     scales, zero_points = tuple(stored.ScaleAsNumpy().tolist()), _ints(stored.ZeroPointAsNumpy())
     if len(zero_points) <= 1:
         zero_points = (zero_points or (0,)) * len(scales)

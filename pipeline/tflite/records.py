@@ -24,6 +24,11 @@ class Tensor:
     sparsity: dict[str, Any] = field(default_factory=dict)
     """How a sparse constant was stored."""
 
+    @property
+    def is_source(self) -> bool:
+        """Whether it has a value though no node writes it."""
+        return self.data is not None or self.is_variable or 0 in self.shape
+
 
 @dataclass(frozen=True, eq=False)
 class Node:

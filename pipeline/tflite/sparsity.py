@@ -7,6 +7,7 @@ import numpy as np
 import tflite
 
 from tosajit.dialects.errors import ModelError
+from tosajit.dialects.limits import spend
 
 _INDEX_VECTORS = {1: tflite.Int32Vector, 2: tflite.Uint16Vector, 3: tflite.Uint8Vector}
 
@@ -14,8 +15,8 @@ _INDEX_VECTORS = {1: tflite.Int32Vector, 2: tflite.Uint16Vector, 3: tflite.Uint8
 def densify(values: np.ndarray, shape: tuple[int, ...], sparsity: tflite.SparsityParameters) -> np.ndarray:
     """The tensor is a tree with one level for each axis and each block axis. A level is dense or in CSR form."""
     order, blocked = _list(sparsity.TraversalOrderAsNumpy()), _list(sparsity.BlockMapAsNumpy())
-    levels = [sparsity.DimMetadata(i) for i in range(sparsity.DimMetadataLength())]
     rank = len(shape)
+    levels = [sparsity.DimMetadata(i) for i in range(min(sparsity.DimMetadataLength(), 2 * rank + 1))]
     if (
         sorted(order) != list(range(rank + len(blocked)))
         or len(levels) != len(order)
@@ -36,6 +37,7 @@ def densify(values: np.ndarray, shape: tuple[int, ...], sparsity: tflite.Sparsit
     offsets = np.zeros(1, np.int64)  # of each node of the current level, in the dense tensor
     for axis, level in zip(order, levels, strict=True):
         if level.Format() == tflite.DimensionType.DENSE:
+            spend("generated_bytes", 8 * len(offsets) * sizes[axis], "the places of a sparse constant's values")
             offsets = np.add.outer(offsets, np.arange(sizes[axis]) * strides[axis]).ravel()
             continue
         segments = _indices(level.ArraySegmentsType(), level.ArraySegments())
@@ -75,6 +77,7 @@ def describe(sparsity: tflite.SparsityParameters) -> dict[str, Any]:
 
 
 def _list(vector: np.ndarray | int) -> list[int]:
+    spend("generated_bytes", 8 * np.size(vector), "a sparse constant's indices")
     return vector.tolist() if isinstance(vector, np.ndarray) else []
 
 

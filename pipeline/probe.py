@@ -1,0 +1,80 @@
+"""Reading IR in another process first. MLIR's parsers and verifiers abort on some input that a file can hold."""
+
+import faulthandler
+import os
+import resource
+import signal
+import subprocess
+import sys
+import threading
+import warnings
+from contextlib import suppress
+
+from mlir import ir
+
+from tosajit.dialects.errors import ModelError
+from tosajit.dialects.modules import new_context, stage_of, walk
+from tosajit.dialects.tosa.validation import violations
+
+_SECONDS, _BYTES_A_SECOND = 3, 1 << 20
+_SURVIVED = b"\0"
+
+
+def refuse_fatal(content: bytes) -> None:
+    """Raise if reading this IR would end the process, or never return. Ordinary errors are left to the real reading."""
+    try:
+        said = _forked(content) if threading.active_count() == 1 else _spawned(content)
+    except OSError as error:
+        raise ModelError(f"cannot start the process that checks IR: {error.strerror}") from None
+    if not said.endswith(_SURVIVED):
+        last = said.decode(errors="replace").strip().rpartition("\n")[2].rpartition("Assertion ")[2]
+        raise ModelError(f"expected valid MLIR, found IR that MLIR cannot read: {last[:200] or 'it crashes or hangs'}")
+
+
+def _forked(content: bytes) -> bytes:
+    """This takes milliseconds, but another thread might hold a lock that the child needs."""
+    reading, writing = os.pipe()
+    with os.fdopen(reading, "rb") as pipe:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", DeprecationWarning)  # it counts idle native threads too
+                child = os.fork()
+            if not child:
+                try:
+                    os.dup2(writing, 2)
+                    _read(content)
+                finally:
+                    os._exit(0)
+        finally:
+            os.close(writing)
+        try:
+            return pipe.read()
+        finally:
+            with suppress(ChildProcessError):  # where SIGCHLD is ignored
+                os.waitpid(child, 0)
+
+
+def _spawned(content: bytes) -> bytes:
+    command, path = [sys.executable, "-P", "-m", __name__], {"PYTHONPATH": os.pathsep.join(sys.path)}
+    return subprocess.run(command, input=content, capture_output=True, env=os.environ | path, check=False).stderr
+
+
+def _read(content: bytes) -> None:
+    faulthandler.disable()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    signal.signal(signal.SIGPROF, signal.SIG_DFL)
+    signal.setitimer(signal.ITIMER_PROF, _SECONDS + len(content) / _BYTES_A_SECOND)
+    with suppress(Exception), new_context():
+        module = ir.Module.parse(content)
+        module.operation.get_asm(large_elements_limit=16, enable_debug_info=True)
+        if stage_of(module) == "tosa":
+            violations(module)
+            for op in walk(module.operation):
+                if op.name == "tosa.custom":
+                    ir.Attribute.parse(op.attributes["implementation_attrs"].value)
+    os.write(2, _SURVIVED)
+
+
+if __name__ == "__main__":
+    _read(sys.stdin.buffer.read())
+    os._exit(0)
