@@ -9,6 +9,7 @@ A case depends only on the seed and its number. It exits with 1 if any case is a
 import argparse
 import faulthandler
 import io
+import math
 import multiprocessing
 import os
 import random
@@ -29,6 +30,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import numpy as np
+from guards import run_guarded
 from mutations import damage_bytes, damage_fields, damage_text
 from specimens import FAMILIES
 
@@ -37,6 +39,8 @@ from tosajit.dialects.modules import to_text
 
 MEMORY, SECONDS = 4 << 30, 20
 """The cap on each case. The time is CPU time, so that a busy machine changes nothing."""
+
+_GUARDED = 1 << 26  # guard pages need a second copy of each buffer
 
 SOUND = ("ran", "refused", "failed in the run", "interrupted")
 KINDS = {"fields": 11, "bytes": 3, "tfl": 1, "named": 1, "tosa": 3, "bytecode": 1}
@@ -99,9 +103,11 @@ def attempt(case: Case) -> Outcome:
         return Outcome("check refuses what compile accepts")
     values = np.random.default_rng(0).integers(-1, 4, 1009)
     inputs = [np.resize(values.astype(x.dtype), x.shape) for x in model.inputs]
+    size = model._program.arena_bytes + model._program.scratch_bytes
+    size += sum(math.prod(x.shape) * x.dtype.itemsize for x in (*model.inputs, *model.outputs))
     try:
         signal.setitimer(signal.ITIMER_REAL, 0.5 * model._program.has_loops)  # a loop may rightly never end
-        model(*inputs)
+        run_guarded(model, inputs, at_end=len(case.content) % 16 > 3) if size < _GUARDED else model(*inputs)
         signal.setitimer(signal.ITIMER_REAL, 0)
     except tosajit.Error:
         signal.setitimer(signal.ITIMER_REAL, 0)

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
 
 from tosajit.dialects import vector
 from tosajit.dialects.schedules import Depthwise, Sliding
@@ -27,11 +28,17 @@ def taps_inside(s: Sliding, axis: int, output: Index, size: int) -> tuple[Index,
     return first, (((before + size).at_least(0) + dilation - 1) // dilation).at_most(taps)
 
 
-def _ranges(keys: Sequence[Hashable]) -> Iterator[tuple[int, int]]:
-    """The start and stop of each run of equal keys."""
+def _ranges(count: int, key: Callable[[int], object]) -> Iterator[tuple[int, int]]:
+    """The start and stop of each run of equal keys. A key that has changed never comes back."""
     start = 0
-    for _, run in itertools.groupby(keys):
-        yield start, (start := start + len(list(run)))
+
+    def differs(i: int) -> bool:
+        return key(i) != key(start)
+
+    while start < count:
+        stop = bisect_left(range(count), True, start, key=differs)
+        yield start, stop
+        start = stop
 
 
 @generates(Depthwise)
@@ -46,11 +53,15 @@ def _direct_row(code: Code, s: Depthwise, image: Memory, task: Index, y: Index) 
     """Rows of padding are skipped at run time. Tiles that touch the sides get code of their own."""
     (_, height, wide, channels), down, (pixels, _) = code.views[0].shape, code.views[0].strides[1], s.tile
     rows = taps_inside(s, 0, y, height)
-    lefts = [min(x, s.outputs[1] - pixels) * s.stride[1] - s.padding[1] for x in range(0, s.outputs[1], pixels)]
-    reaches = [(max(-left, 0), min(wide - left, s.span(1, pixels))) for left in lefts]
-    for start, stop in _ranges(reaches):
+
+    def reach(tile: int) -> list[int]:
+        """Where the input starts and ends among a tile's columns."""
+        left = min(tile * pixels, s.outputs[1] - pixels) * s.stride[1] - s.padding[1]
+        return [min(max(edge - left, 0), s.span(1, pixels)) for edge in (0, wide)]
+
+    for start, stop in _ranges(tiles(s.outputs[1], pixels), reach):
         with vector.loop(start, stop) as index:
-            x, inside = tile_start(index, s.outputs[1], pixels), range(*reaches[start])
+            x, inside = tile_start(index, s.outputs[1], pixels), range(*reach(start))
 
             def row(ky: Index, x: Index = x, inside: range = inside) -> Cell:
                 line = image + (y * s.stride[0] + ky * s.dilation[0] - s.padding[0]) * down
@@ -95,9 +106,13 @@ def _staged_row(code: Code, s: Depthwise, image: Memory, task: Index, y: Index) 
 def _stage(code: Code, s: Depthwise, source: Memory, line: Memory, cells: int, pitch: int) -> None:
     (_, _, wide, channels), dot = code.views[0].shape, DOTS[s.dot]
     columns = [tap * s.dilation[1] - s.padding[1] for tap in range(dot.group)]
-    real = [tuple(0 <= cell * pitch + column < wide for column in columns) for cell in range(cells)]
     padding = s.fill - s.input_offset
-    for start, stop in _ranges(real):
+
+    def edges_passed(cell: int) -> list[int]:
+        """By each of a cell's taps. After one, it is inside the input."""
+        return [sum(cell * pitch + column >= edge for edge in (0, wide)) for column in columns]
+
+    for start, stop in _ranges(cells, edges_passed):
         flat = pitch == 1  # then neighbouring cells are as good as more channels
         with (
             vector.loop(start, start + 1 if flat else stop) as cell,
@@ -105,9 +120,9 @@ def _stage(code: Code, s: Depthwise, source: Memory, line: Memory, cells: int, p
         ):
             taps = [
                 (source + (cell * pitch + column) * channels + channel).load(lanes)
-                if is_real
+                if passed == 1
                 else splat(padding, source.element, lanes)
-                for column, is_real in zip(columns, real[start], strict=True)
+                for column, passed in zip(columns, edges_passed(start), strict=True)
             ]
             (line + (cell * channels + channel) * dot.group).store(
                 converted(interleave(taps), dot.operand, s.input_offset)
