@@ -5,7 +5,7 @@ from enum import IntEnum
 ENTRY = "tosajit_run"
 
 STOPPED = -1
-"""The status that asks a run to leave its loops."""
+"""The status of a run that leaves its loops early. It does not change the state."""
 
 
 class Slot(IntEnum):
@@ -20,5 +20,7 @@ class Slot(IntEnum):
     """The threads, for a model that was compiled for several."""
     TICKS = 6
     """A 64-bit counter for each step, for a model that was compiled for profiling."""
-    STATUS = 7
-    """Not a pointer but an i32, which starts as 0. A step that fails sets it to its own number, counted from 1."""
+    FUEL = 7
+    """An i32. Unless it is 0, loops take their estimated cycles from it, and stop when it runs out."""
+    STATUS = 8
+    """An i32, which starts as 0. A step that fails sets it to its own number, counted from 1."""

@@ -70,7 +70,7 @@ def _once(key: Hashable, make: Callable[[], T]) -> T:
     if key not in function.known:
         with ir.InsertionPoint.at_block_begin(function.entry):
             function.known[key] = make()
-    return function.known[key]  # type: ignore[no-any-return]
+    return function.known[key]
 
 
 def effect(name: str, operands: Sequence[ir.Value], results: Sequence[ir.Type] = (), /, **attributes: Any) -> ir.OpView:
@@ -438,6 +438,23 @@ class Memory:
 
     def __add__(self, elements: Index | int) -> Memory:
         return Memory(self.value, self.element, self.start + elements, self.constant)
+
+    def anchored(self) -> Memory:
+        """The same place with its address in a register of its own, so that a loop adds only its own index to it."""
+        if not self.start.terms:
+            return self
+        unknown, numbers = ir.ShapedType.get_dynamic_size(), ir.DenseI32ArrayAttr.get([1, 1, 0, 0])
+        shape, kind = tuple(self.value.type.shape), self.value.type.element_type
+        moved = pure(
+            "memref.reinterpret_cast",
+            [self.value, (self.start - self.start.constant).value],
+            ir.MemRefType.get(shape, kind, ir.StridedLayoutAttr.get(unknown, [1])),
+            static_offsets=(unknown,),
+            static_sizes=shape,
+            static_strides=(1,),
+            operandSegmentSizes=numbers,
+        )
+        return Memory(moved, self.element, Index.of(self.start.constant), self.constant)
 
     def load(self, lanes: int = 1) -> Vec:
         operands, kind = [self.value, self.start.value], vector_type(self.element, lanes)

@@ -21,6 +21,8 @@ from .recipe import Recipe
 from .system import cores
 from .threads import Pool
 
+_FUEL = 200_000_000  # cycles: few enough that Ctrl-C feels prompt
+
 
 def checked_input(value: ArrayLike, expected: TensorInfo) -> np.ndarray:
     """The value as a contiguous, aligned array in this machine's byte order. It is never cast or reshaped."""
@@ -57,7 +59,7 @@ class Frame:
         self._bound: tuple[np.ndarray, ...] = ()
         entry: Any = model._code.function(ENTRY)
         native = partial(entry, ctypes.c_void_p(slots.ctypes.data))
-        self.call: Callable[[], int] = partial(_interruptibly, native, self._status) if program.has_loops else native
+        self.call: Callable[[], int] = partial(_interruptibly, native, slots) if program.has_loops else native
         """Run, and return the status. Any but 0 goes to `failure`."""
 
     def bind(self, inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray]) -> None:
@@ -80,10 +82,17 @@ class Frame:
         return ExecutionError(f"{f'node {node[1]} ({step.blamed})' if node else step.name}: {step.fault}")
 
 
-def _interruptibly(native: Callable[[], int], status: np.ndarray) -> int:
-    """A loop may never end, and Python handles Ctrl-C only in the main thread, so that one just waits."""
+def _interruptibly(native: Callable[[], int], slots: np.ndarray) -> int:
+    """A loop may never end, and Python handles Ctrl-C only in the main thread, between native calls. So a run that
+    outlasts its fuel starts again in another thread, while this one just waits."""
     if threading.current_thread() is not threading.main_thread():
         return native()
+    slots[Slot.FUEL] = _FUEL
+    outcome, slots[Slot.FUEL] = native(), 0
+    if outcome != STOPPED:
+        return outcome
+    status = slots[Slot.STATUS :].view(np.int32)
+    status[0] = 0
     finished = threading.Lock()
     finished.acquire()
 

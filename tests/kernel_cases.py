@@ -5,10 +5,12 @@ from layers import layer_input, quantization, weighted
 from models import Model
 
 
-def _convolution(format, n, kernel, depth, stride=1, padding="SAME", dilation=1, residual=False, height=5):
+def _convolution(
+    format, n, kernel, depth, stride=1, padding="SAME", dilation=1, residual=False, height=5, channels=None
+):
     m, rng = Model(), np.random.default_rng(n)
     x = layer_input(m, (1, height, n % 13 + kernel * dilation, depth), format, rng)
-    filter, bias, options = weighted(m, x, format, (depth if residual else n, kernel, kernel, depth), 0, rng)
+    filter, bias, options = weighted(m, x, format, (channels or n, kernel, kernel, depth), 0, rng)
     y = m.add("CONV_2D", x, filter, bias, **_window(stride, padding, dilation), **options)
     return m.build(m.add("ADD", y, x, fused_activation_function="RELU") if residual else y)
 
@@ -47,6 +49,7 @@ CASES = {
     "pointwise": lambda f, n: _convolution(f, n, 1, n + 1),
     "first_layer": lambda f, n: _convolution(f, n, 3, 3, stride=2),
     "valid": lambda f, n: _convolution(f, n, 2, 4, padding="VALID"),
+    "few_channels": lambda f, n: _convolution(f, n % 4 + 13 * (n % 2) + 1, 7, 6, height=2, channels=n % 3 + 1),
     "dilated": lambda f, n: _convolution(f, n, 3, 5, dilation=2),
     "winograd": lambda f, n: _convolution(f, n + 16, 3, 32, height=9),
     "residual": lambda f, n: _convolution(f, n, 1, n, residual=True),
@@ -73,4 +76,4 @@ CASES = {
 }
 """Functions from a number format and a size to the bytes of a model."""
 
-WEIGHTED = list(CASES)[:12]
+WEIGHTED = list(CASES)[:13]

@@ -14,7 +14,7 @@ from tosajit.dialects.vector import Index, Memory
 
 
 class Code:
-    """A kernel's function takes a range of tasks, the run's status and its own fault code, its operands, and scratch."""
+    """A kernel's function takes a range of tasks, the run's status, its own fault code, its operands and scratch."""
 
     def __init__(self, kernel: Kernel, target: Target, entry: ir.Block) -> None:
         self.kernel, self.views, self.target, self._entry = kernel, kernel.views, target, entry

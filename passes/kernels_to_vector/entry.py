@@ -11,7 +11,7 @@ from mlir import ir
 
 from tosajit.dialects import vector
 from tosajit.dialects.attributes import element_type, from_attribute, to_attribute
-from tosajit.dialects.frame import ENTRY, Slot
+from tosajit.dialects.frame import ENTRY, STOPPED, Slot
 from tosajit.dialects.kernel import BUFFERS, Kernel, aligned
 from tosajit.dialects.locations import layers_of
 from tosajit.dialects.modules import body, create_function, operations
@@ -86,6 +86,8 @@ class Entry:
     profiled: bool
     steps: list[dict[str, Any]] = field(default_factory=list)
     _names: Counter[str] = field(default_factory=Counter)
+    _cycles: float = 0
+    """An estimate for the steps written so far."""
 
     def write(self, main: ir.Operation) -> None:
         pointer, index = ir.Type.parse("!llvm.ptr"), ir.IndexType.get()
@@ -133,12 +135,29 @@ class Entry:
             self._block(body(op), frame)
             return pure("arith.andi", [flag(), healthy()], element_type("i1"))
 
+        def turn(before: float = self._cycles) -> None:
+            self._block(body(op, 1), frame)
+            self._burn(frame, min(round(self._cycles - before) + 20, 1 << 30))
+
         if op.name == "kernel.while":
-            vector.repeat_while(again, lambda: self._block(body(op, 1), frame))
+            vector.repeat_while(again, turn)
         elif op.name == "kernel.if":
             vector.branch(flag(), lambda: self._block(body(op), frame), lambda: self._block(body(op, 1), frame))
         else:
             vector.branch(healthy(), lambda: self._block(body(op), frame))
+
+    def _burn(self, frame: ir.Value, cycles: int) -> None:
+        place, i32 = _advance(frame, Slot.FUEL.value, frame.type), element_type("i32")
+        fuel = effect("llvm.load", [place], [i32]).result
+
+        def spend() -> None:
+            effect("llvm.store", [pure("arith.subi", [fuel, scalar(cycles, "i32")], i32), place])
+
+        def stop() -> None:
+            effect("llvm.store", [scalar(STOPPED, "i32"), _advance(frame, Slot.STATUS.value, frame.type)])
+
+        enough = vector.compare("gt", fuel, scalar(cycles, "i32"))
+        vector.branch(vector.compare("ne", fuel, scalar(0, "i32")), lambda: vector.branch(enough, spend, stop))
 
     def _step(self, op: ir.Operation, frame: ir.Value) -> None:
         (kernel, compiled), layers, attributes = self.kernels[op], layers_of(op), op.attributes
@@ -154,6 +173,7 @@ class Entry:
         started = self._clock()
         touched = sum((high - low) * width(view.element) for view in kernel.views for low, high in [view.extent])
         cycles = macs / 16 + touched / 16 + kernel.output.size * len(kernel.body) / 24
+        self._cycles += cycles
         if self.threaded and compiled.tasks > 1 and cycles > _WORTH_SHARING:
             address = pure(
                 "func.constant", (), step.attributes["function_type"].value, value=ir.FlatSymbolRefAttr.get(name)

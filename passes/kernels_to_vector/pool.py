@@ -44,7 +44,7 @@ def pool(code: Code, s: Pool) -> None:
 
 @generates(Resize)
 def resize(code: Code, s: Resize) -> None:
-    """Bilinear goes in two steps: the two source rows are blended once, and then each pixel blends two cells of that."""
+    """Bilinear blends the two source rows once, and then each pixel blends two cells of that."""
     x, element = code.views[0], _result_element(code)
     (batches, _, wide, channels), height, outputs = x.shape, code.views[1].shape[0], code.views[3].shape[0]
     most = 2 * code.target.lanes(element)

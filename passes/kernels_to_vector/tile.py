@@ -56,7 +56,7 @@ class Tile:
         self, totals: list[Vec], rows: Sequence[Memory], weights: Memory, groups: int, ahead: Ahead | None
     ) -> list[Vec]:
         """Add the products of `groups` groups of k, which are contiguous in each row and in the weights."""
-        group = self.dot.group
+        group, rows, weights = self.dot.group, [row.anchored() for row in rows], weights.anchored()
 
         def turn(index: Index, totals: list[Vec]) -> list[Vec]:
             k = index * self.step * group

@@ -52,7 +52,7 @@ def winograd(code: Code, s: Winograd) -> None:
     x, dot, side = code.views[0], DOTS[s.dot], s.size + 2
     (height, wide), depth, channels = s.outputs, x.shape[3], code.kernel.output.shape[-1]
     down, across = tiles(height, s.size), tiles(wide, s.size)
-    patches, tile = s.strip * across, Tile(code.target, dot, *s.tile, s.step)
+    patches, tile = s.strip * across, Tile(code.target, dot, s.tile[0], s.tile[1], s.step)
     in_plane, out_plane = patches * depth + _SKEW, patches * tile.columns + _SKEW
     counts = [x.shape[0], tiles(down, s.strip), tiles(channels, tile.columns)]
     staged = code.scratch(dot.operand, side * (wide + 2) * depth)
@@ -86,9 +86,9 @@ def winograd(code: Code, s: Winograd) -> None:
             weights = code.operands[1] + (panel * side**2 + point) * depth * tile.columns
             ahead = tile.ahead(code.views[1], weights, depth * tile.columns, block, blocks)
             totals = tile.multiply(tile.start(None), rows, weights, depth // dot.group, ahead)
-            for row, results in enumerate(tile.results(totals)):
-                for column, result in enumerate(results):
-                    (products + point * out_plane + (first + row) * tile.columns + column * tile.lanes).store(result)
+            for i, results in enumerate(tile.results(totals)):
+                for j, result in enumerate(results):
+                    (products + point * out_plane + (first + i) * tile.columns + j * tile.lanes).store(result)
 
         with vector.loop(s.strip) as row, vector.loop(across) as column:
             y, patch = top + row * s.size, products + (row * across + column) * tile.columns

@@ -1,7 +1,5 @@
 """The pass itself: from one TOSA function to `@main` in the `kernel` dialect."""
 
-import math
-
 import numpy as np
 from mlir import ir
 
@@ -12,7 +10,6 @@ from tosajit.dialects.kernel import buffer_type, stored
 from tosajit.dialects.limits import spend
 from tosajit.dialects.locations import named
 from tosajit.dialects.modules import body, create, create_function, functions, operations, set_stage
-from tosajit.dialects.schedules import Weighted
 from tosajit.dialects.target import Target
 
 from . import addressing, pointwise, windows  # noqa: F401 (they register the readers)
@@ -21,6 +18,7 @@ from .graph import Buffer
 from .plain import PlainFunctions
 from .reading import FunctionReader
 from .selection import select
+from .widening import widen_narrow_convolutions
 
 _OPS_IN_A_KERNEL = 50  # about what it takes to generate and compile a new one
 
@@ -40,7 +38,9 @@ def tosa_to_kernels(module: ir.Module, target: Target, opt_level: int = 2) -> No
     """Fuse the ops into kernels, choose their tiles and pack their weights. Level 0 leaves each op to plain loops."""
     with module.context, ir.Location.unknown():
         source, lowered = entry_function(module), ir.Module.create()
-        groups = fuse(FunctionReader(PlainFunctions(lowered, opt_level == 0)).function(source))
+        nodes = FunctionReader(PlainFunctions(lowered, opt_level == 0)).function(source)
+        widen_narrow_convolutions(nodes, target)
+        groups = fuse(nodes)
         with ir.InsertionPoint.at_block_begin(lowered.body):
             main = create_function("main", ())
         writer = _Writer(body(main), target)
@@ -102,10 +102,7 @@ class _Writer:
         form = kernel.schedule, kernel.body, tuple((view.shape, view.strides) for view in kernel.views)
         spend("generated_ops", 1 if form in self.forms else _OPS_IN_A_KERNEL, "another kernel")
         self.forms.add(form)
-        macs = None
-        if isinstance(kernel.schedule, Weighted) and (anchor := group.anchor):
-            taps = math.prod(kernel.schedule.window)
-            macs = anchor.output.view.size * taps * (1 if anchor.name == "depthwise" else anchor.inputs[0].shape[3])
+        macs = group.anchor and group.anchor.attributes.get("macs")
         checking = (node for node in group.nodes if node.name in ("lookup", "gather", "scatter", "intdiv"))
         blames = next((node.layers[-1] for node in checking if node.layers), None)
         kernel.create([self.buffer(ref.buffer) for ref in operands], macs=macs, blames=blames)

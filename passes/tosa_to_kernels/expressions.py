@@ -134,7 +134,7 @@ def flatten(root: Expr, shape: tuple[int, ...], operands: list[Ref]) -> tuple[St
         if expr not in positions:
             value = expr.value
             if isinstance(value, Ref):
-                ref = Ref(value.buffer, value.view).seen(value.view.reshape(shape) if expr.op == "load" else value.view)
+                ref = value.over(shape if expr.op == "load" else value.shape)
                 if ref not in operands:
                     operands.append(ref)
                 value = operands.index(ref)

@@ -8,6 +8,8 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from tosajit.dialects.target import width
 from tosajit.dialects.views import shape_from_cuts
 
@@ -35,17 +37,20 @@ class Group:
     @property
     def shape(self) -> tuple[int, ...] | None:
         """The loop nest in which every operand is strided, if there is one. An anchor's channels are its last axis."""
-        views = [ref.view for node in self.nodes if node.name not in ANCHORS for ref in node.inputs]
-        cuts = set().union(*(_parameter_cuts(node) for node in self.nodes))
+        anchor = self.anchor
+        channels = anchor.output.shape[-1] if anchor else 1
+        operands = [ref for node in self.nodes if node is not anchor for ref in (*node.inputs, *_parameters(node))]
+        # A constant that repeats within the channels can be written out to their length.
+        views = [ref.view for ref in operands if not (ref.period and channels % ref.period == 0)]
+        cuts = {anchor.output.view.size} if anchor else {self.root.inputs[0].view.size}
         if self.root.name == "reduce":
             whole, axis = self.root.inputs[0].shape, self.root.attributes["axis"]
             cuts |= {math.prod(whole), math.prod(whole[axis:]), math.prod(whole[axis + 1 :])}
         else:
             views.append(self.root.output.view)
         cuts = cuts.union(*(view.cuts for view in views))
-        if (anchor := self.anchor) is None:
+        if anchor is None:
             return shape_from_cuts(cuts)
-        channels = anchor.output.shape[-1]
         if any(cut % channels for cut in cuts - {1}):
             return None
         if channels > 1 and any(view.runs[-1][1] not in (0, 1) for view in views):
@@ -54,11 +59,11 @@ class Group:
         return rows and (*rows, channels)
 
 
-def _parameter_cuts(node: Node) -> set[int]:
+def _parameters(node: Node) -> list[Ref]:
     """A rescale's multipliers are operands too, though it keeps them as attributes."""
     if node.name != "rescale":
-        return set()
-    return Ref.constant(node.attributes["multiplier"]).view.broadcast(node.output.shape).cuts
+        return []
+    return [Ref.constant(np.broadcast_to(node.attributes["multiplier"], node.output.shape))]
 
 
 def fuse(nodes: list[Node]) -> list[Group]:

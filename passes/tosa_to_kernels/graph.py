@@ -73,6 +73,20 @@ class Ref:
         return self.buffer.data[self.view.offset].item()
 
     @property
+    def period(self) -> int | None:
+        """For a constant that is one row over and over, the length of that row."""
+        runs = self.view.runs
+        return runs[1][0] if self.buffer.data is not None and [stride for _, stride in runs] == [0, 1] else None
+
+    def over(self, shape: Sequence[int]) -> Ref:
+        """The same elements in the shape of a loop nest that fusion has found to fit."""
+        if (view := self.view.reshape(shape)) is not None:
+            return Ref(self.buffer, view)
+        assert self.period and self.buffer.data is not None
+        row = np.resize(self.buffer.data[self.view.offset :][: self.period], shape[-1])
+        return Ref.constant(np.broadcast_to(row, shape), self.element, self.buffer.layers)
+
+    @property
     def is_whole(self) -> bool:
         """Whether this is all of its buffer, in order."""
         return self.view.is_contiguous and self.view.size == self.buffer.size

@@ -5,6 +5,7 @@ import numpy as np
 from tosajit.dialects.errors import require
 from tosajit.dialects.limits import spend
 from tosajit.dialects.tosa.arithmetic import ELEMENTWISE
+from tosajit.dialects.views import View
 
 from .graph import Block, Ref
 from .reading import Op, known, reads
@@ -70,5 +71,24 @@ def rescale(block: Block, op: Op, x: Ref, multiplier: Ref, shift: Ref, before: R
 
 @reads(*_COMBINERS)
 def reduce(block: Block, op: Op, x: Ref) -> Ref:
+    axis = op["axis"]
+    if op.name == "argmax" and x.element in ("i8", "i16") and x.shape[axis] <= 1 << 16:
+        return _argmax_by_key(block, op, x, axis)
     combiner = _COMBINERS[op.name] + "_number" * (op.ignores_nan and x.element[0] == "f")
-    return block.write("reduce", [x], Ref.new(op.result.element, op.result.shape), combiner=combiner, axis=op["axis"])
+    return block.write("reduce", [x], Ref.new(op.result.element, op.result.shape), combiner=combiner, axis=axis)
+
+
+def _argmax_by_key(block: Block, op: Op, x: Ref, axis: int) -> Ref:
+    """A narrow value and its complemented position fit in one i32, whose plain maximum finds both."""
+
+    def number(value: int) -> Ref:
+        return Ref.constant(np.array(value, np.int32))
+
+    wide = View.dense("i32", x.shape)
+    positions = 0xFFFF - np.arange(x.shape[axis], dtype=np.int32).reshape(-1, *[1] * (len(x.shape) - axis - 1))
+    high = block.elementwise("logical_left_shift", [block.elementwise("cast", [x], wide), number(16)], wide)
+    keys = block.elementwise("bitwise_or", [high, Ref.constant(positions)], wide)
+    best = block.write("reduce", [keys], Ref.new("i32", op.result.shape), combiner="maximum", axis=axis)
+    return block.elementwise(
+        "bitwise_and", [block.elementwise("bitwise_not", [best], op.result), number(0xFFFF)], op.result
+    )

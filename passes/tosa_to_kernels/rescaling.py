@@ -14,12 +14,12 @@ def rescale(x: Expr, attributes: dict[str, Any], element: str, shape: Shape, flo
     multiplier, shift = np.broadcast_arrays(attributes["multiplier"], attributes["shift"])
     before, after = attributes.get("input_zero_point", 0), attributes.get("output_zero_point", 0)
     from_unsigned, to_unsigned = attributes.get("input_unsigned", False), attributes.get("output_unsigned", False)
-    low, high = type_range(element)
+    low = type_range(element)[0]
     if to_unsigned:  # an unsigned result is the signed one, with its top bit flipped
         after += low
-    if x.element == element and from_unsigned != to_unsigned and (multiplier == 1 << shift).all():
-        if after == before + low * from_unsigned:
-            return x.apply("bitwise_xor", low)
+    only_the_sign = x.element == element and from_unsigned != to_unsigned and after == before + low * from_unsigned
+    if only_the_sign and (multiplier == 1 << shift).all():
+        return x.apply("bitwise_xor", low)
     if x.element != "i48":
         x = x.to("i32", unsigned=from_unsigned) - before
     # Double rounding sends negative ties down. If every negative result is clamped away, that needs no steps.

@@ -63,7 +63,7 @@ def shorten(root: Expr, shape: tuple[int, ...]) -> Expr:
 
 def _constant(expr: Expr) -> float | None:
     if expr.op == "load" and isinstance(expr.value, Ref):
-        return expr.value.uniform  # type: ignore[no-any-return]
+        return expr.value.uniform
     return expr.value if expr.op == "const" and not isinstance(expr.value, Ref) else None
 
 

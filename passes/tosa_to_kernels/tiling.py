@@ -63,7 +63,7 @@ class Product:
         if self.target.by_lane:
             most = self.target.lanes(self.dot.operand) // self.dot.group
         else:
-            most = groups if groups <= 6 else 4 if rows < 3 else 2
+            most = groups if groups <= 3 else 4 if rows == 1 else 2
         return next(step for step in (most, 4, 2, 1) if step <= most and groups % step == 0)
 
     def choose(self) -> tuple[float, int, int, int]:
@@ -84,7 +84,7 @@ class Product:
         return min(candidates)
 
     def _strips(self, rows: int) -> list[tuple[int, float]]:
-        """Heights that keep a strip's input and output in cache, each with the cycles to fetch its input and weights."""
+        """Heights that keep a strip's input and output in cache, each with the cycles to fetch what it reads."""
         sliding, target, operand = self.sliding, self.target, width(self.dot.operand)
         (height, wide), row_bytes = sliding.outputs, sliding.span(1, sliding.outputs[1]) * self.depth * operand
         weights = math.prod(sliding.window) * self.depth * self.channels * operand
@@ -93,7 +93,9 @@ class Product:
         per_row = row_bytes * sliding.stride[0] + (0 if streamed else wide * self.channels * operand)
         least = min(height, tiles(rows, wide))
         most = min(height, max(least * (4 if wide == 1 else 1), room // per_row))
-        heights = {most, *range(most, max(least - 1, most // 2, most - 4 * rows), -1)}
+        even = [tiles(height, count) for count in range(tiles(height, most), tiles(height, most) + 3)]
+        heights = {*even, *(min(tiles(h, least) * least, height) for h in even), max(most // least * least, least)}
+        heights = {h for h in heights if h >= least}
         return [(h, sliding.span(0, h) * row_bytes / 32 + weights / (32 if streamed else 256) + 20) for h in heights]
 
 

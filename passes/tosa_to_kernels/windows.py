@@ -61,6 +61,7 @@ def _weighted(
         bias=np.broadcast_to(first, result.shape[-1:]),
         sliding=sliding,
         zero_points=zero_points,
+        macs=result.size * math.prod(sliding.window) * (x.shape[3] if name == "matmul" else 1),
     )
     return block.elementwise("add", [total, late_bias], result) if late_bias else total
 

@@ -62,8 +62,8 @@ def _choose(product: Product, size: int) -> tuple[float, int, int, int]:
     lanes, patch_bytes = target.lanes(dot.accumulator), points * depth * width(dot.operand)
     transforms = points * (3 * tiles(depth, target.lanes(dot.operand)) + 3 * tiles(channels, lanes))
     weight_bytes = patch_bytes * channels
-    # Bytes a cycle. Transformed weights that are several times the second cache's size come from main memory.
-    fetch = weight_bytes / (64 if weight_bytes <= target.l2_bytes else 24 if weight_bytes <= 8 * target.l2_bytes else 8)
+    # Transformed weights that are many times the size of the second cache come from main memory.
+    fetch = weight_bytes / (32 if weight_bytes <= 8 * target.l2_bytes else 5)
     most = min(height, max(target.l2_bytes // 2 // (patch_bytes * wide), tiles(12, wide)))
     candidates = []
     for strip in range(max(1, most // 4), most + 1):
@@ -71,7 +71,9 @@ def _choose(product: Product, size: int) -> tuple[float, int, int, int]:
         for rows, vectors in product.tile_shapes(strip * wide):
             turn = depth // dot.group * product.turn_cycles(rows, vectors) + rows * vectors + 4
             products = tiles(strip * wide, rows) * tiles(channels, vectors * lanes) * points * turn
-            cycles = tiles(height, strip) * (products + strip * wide * transforms + fetch + spilled)
+            cycles = tiles(height, strip) * (
+                max(products, fetch) + min(products, fetch) / 2 + strip * wide * transforms + spilled
+            )
             candidates.append((cycles, rows, vectors * lanes, strip))
     return min(candidates)
 
