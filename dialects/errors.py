@@ -36,6 +36,8 @@ class NodeSupport:
     subgraph: int = 0
     custom_ops: tuple[str, ...] = ()
     """The `tosa.custom` ops that the node needs because standard TOSA cannot say what it does."""
+    backend: str | None = None
+    """The first backend that supports it. `reason` then says why those before that one do not."""
 
 
 class UnsupportedError(Error, RuntimeError):

@@ -3,7 +3,7 @@
 The names in `__all__` are the public interface, which docs/interface.md describes. Submodules may change.
 """
 
-from .api import build, check, compile, load, lower, profile, run_passes
+from .api import build, check, compare, compile, load, lower, profile, report, run_passes, save
 from .dialects.errors import Error
 from .dialects.limits import limits
 from .interpreter import Interpreter
@@ -15,10 +15,13 @@ __all__ = [
     "Interpreter",
     "build",
     "check",
+    "compare",
     "compile",
     "limits",
     "load",
     "lower",
     "profile",
+    "report",
     "run_passes",
+    "save",
 ]

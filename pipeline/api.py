@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tosajit.dialects.errors import InputError, NodeSupport
+from tosajit.dialects.errors import NodeSupport, UnsupportedError
 from tosajit.dialects.target import Target
 
+from .backends import checked_backends
 from .cpus import resolve_target, runnable
 from .files import AnyPath, write_file
 from .options import InputShapes, Options, checked_shapes, checked_threads
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from mlir import ir
     from numpy.typing import ArrayLike
 
+    from .comparison import Comparison
     from .profiling import Profile
 
 
@@ -38,7 +40,7 @@ def compile(
     """Compile a model to native code for this machine.
 
     Args:
-        model: The path or the bytes of a TFLite model or of MLIR, or an `mlir.ir.Module`, which is not changed.
+        model: The path or the bytes of a TFLite model, a .tosa file or MLIR, or an `mlir.ir.Module`, left unchanged.
         threads: How many threads share each call. Results do not depend on it.
         input_shapes: Shapes in place of the stored ones, by input name or position.
         signature: The signature to compile. By default, the model's first subgraph.
@@ -46,14 +48,22 @@ def compile(
         opt_level: 0 for plain loops, an independent and slow path; otherwise vector kernels.
         dump_dir: A folder that gets one file for each stage.
         cache: Whether to look in the disk cache and add to it.
-        backends: Where nodes run, in order of preference.
+        backends: Of `jit`, `tosa-ref` and `litert`. Each node runs on the first that supports it.
     """
-    if list(backends) != ["jit"]:
-        raise InputError(f"backends: expected ('jit',), found {backends!r}")
+    backends = checked_backends(backends)
     threads = checked_threads(threads)
     options = Options(runnable(resolve_target(target)), opt_level, signature, threaded=threads > 1)
     recipe = Recipe(read_source(model), checked_shapes(input_shapes), options, cache)
-    return CompiledModel(recipe.program(dump_dir), threads, recipe)
+    if backends[0] == "jit":
+        try:
+            return CompiledModel(recipe.program(dump_dir), threads, recipe)
+        except UnsupportedError:
+            if len(backends) == 1 or recipe.source.kind != "tflite":
+                raise
+
+    from .backends.model import compile_on
+
+    return compile_on(backends, recipe, threads)
 
 
 def load(model: Model, *, input_shapes: InputShapes | None = None, signature: str | None = None) -> ir.Module:
@@ -89,17 +99,31 @@ def lower(
     cpu: str | None = None,
     opt_level: int = 2,
     dump_dir: AnyPath | None = None,
+    node: int | str | None = None,
 ) -> Any:
     """A new `mlir.ir.Module` at stage `tfl`, `named`, `tosa`, `kernels` or `vector`, or the text of `llvm` or `asm`.
 
-    The arguments are those of `compile`, and the target need not be this machine.
+    The arguments are those of `compile`, and the target need not be this machine. With `node`, an index or a layer's
+    name, the result at any stage is the text of what that node became.
     """
     from . import driver
     from .dumps import Dump
 
     options = Options(resolve_target(target, cpu), opt_level, signature, threaded=checked_threads(threads) > 1)
     dumps = [] if dump_dir is None else [Dump(Path(dump_dir))]
+    if node is not None:
+        return driver.lower_node(read_source(model), to, node, checked_shapes(input_shapes), options, dumps)
     return driver.lower(read_source(model), to, checked_shapes(input_shapes), options, dumps)
+
+
+def save(module: ir.Module, path: AnyPath, *, format: str | None = None) -> None:
+    """Write a module whole, as MLIR's `text`, `generic` form or `bytecode`, or as the standard `tosa` flatbuffer.
+
+    By default the suffixes `.tosa` and `.mlirbc` choose the last two, and any other gives text.
+    """
+    from .saving import encode, format_of
+
+    write_file(path, encode(module, format or format_of(path)))
 
 
 def build(
@@ -127,14 +151,26 @@ def build(
     return paths
 
 
-def check(model: Model, *, input_shapes: InputShapes | None = None, signature: str | None = None) -> list[NodeSupport]:
-    """For each node that `compile` would reach: its `index`, `operator`, `name`, `supported` and `reason`.
+def check(
+    model: Model,
+    *,
+    input_shapes: InputShapes | None = None,
+    signature: str | None = None,
+    profiles: Sequence[str] | None = None,
+    extensions: Sequence[str] | None = None,
+    level: str | None = None,
+    backends: Sequence[str] = ("jit",),
+) -> list[NodeSupport]:
+    """For each node that `compile` would reach: its `index`, `operator`, `name`, `supported`, `reason` and `backend`.
 
-    This runs each node's real lowering and validates the TOSA that it makes.
+    This runs each node's real lowering and validates the TOSA that it makes. With `profiles`, `extensions` or `level`
+    that must be standard TOSA for such a target.
     """
     from . import driver
+    from .support import TosaTarget
 
-    return driver.check(read_source(model), checked_shapes(input_shapes), Options(signature=signature))
+    target, signature = TosaTarget.of(profiles, extensions, level), Options(signature=signature).signature
+    return driver.check(read_source(model), checked_shapes(input_shapes), signature, target, checked_backends(backends))
 
 
 def profile(
@@ -158,3 +194,49 @@ def profile(
     options = Options(opt_level=opt_level, signature=signature, threaded=threads > 1, profiled=True)
     recipe = Recipe(read_source(model), checked_shapes(input_shapes), options, cache)
     return measure(CompiledModel(recipe.program(), threads), inputs, seconds)
+
+
+def compare(
+    model: Model,
+    inputs: Sequence[ArrayLike] | None = None,
+    *,
+    against: str = "reference",
+    passes: Iterable[str | Callable[[ir.Module], object]] = (),
+    tolerance: float = 1e-4,
+    threads: int = 1,
+    input_shapes: InputShapes | None = None,
+    signature: str | None = None,
+    opt_level: int = 2,
+    cache: bool = True,
+) -> Comparison:
+    """Each node's result beside that of LiteRT's `reference` or `xnnpack` kernels, on `inputs` or on seeded values.
+
+    `passes` run on our side, from stage `tfl` on. Integers must be equal, and floats within `tolerance` times the
+    tensor's largest magnitude. The other arguments are those of `compile`.
+    """
+    from . import comparison
+
+    options = {"threads": threads, "signature": signature, "opt_level": opt_level, "cache": cache}
+    shapes = checked_shapes(input_shapes)
+    return comparison.compare(read_source(model), inputs, against, passes, tolerance, shapes, **options)
+
+
+def report(
+    model: Model,
+    path: AnyPath,
+    *,
+    seconds: float = 0.5,
+    threads: int = 1,
+    input_shapes: InputShapes | None = None,
+    signature: str | None = None,
+    opt_level: int = 2,
+    cache: bool = True,
+) -> None:
+    """Write one HTML page with the graph, and each node's time and its IR at every stage.
+
+    A model that does not compile gets a page too, without times. The other arguments are those of `profile`.
+    """
+    from .reporting import page
+
+    options = Options(opt_level=opt_level, signature=signature, threaded=checked_threads(threads) > 1)
+    write_file(path, page(Recipe(read_source(model), checked_shapes(input_shapes), options, cache), threads, seconds))

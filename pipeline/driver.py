@@ -6,20 +6,27 @@ from dataclasses import replace
 
 from mlir import ir
 
+from tosajit.dialects import tfl
 from tosajit.dialects.attributes import borrowing
-from tosajit.dialects.errors import InputError, NodeSupport, UnsupportedError
+from tosajit.dialects.errors import InputError, NodeSupport
 from tosajit.dialects.limits import budget
-from tosajit.dialects.modules import STAGES, stage_of, to_text
+from tosajit.dialects.locations import layers_of
+from tosajit.dialects.modules import STAGES, stage_of, to_text, walk
 from tosajit.dialects.names import node_of
-from tosajit.passes.tfl_to_tosa import try_lowering
 
 from . import stages
+from .backends.assignment import assign
+from .backends.child import Child
+from .excerpts import excerpts, key_of
 from .loading import load_module
 from .options import InputShapes, Options
+from .printing import abridged
 from .program import Program
 from .progress import progress
 from .sources import Source
 from .stages import Observer
+from .support import TosaTarget, node_support
+from .taps import entry_of, named_module
 
 
 def build(source: Source, shapes: InputShapes | None, options: Options, observers: Sequence[Observer] = ()) -> Program:
@@ -47,24 +54,46 @@ def lower(
     return module
 
 
-def check(source: Source, shapes: InputShapes | None, options: Options) -> list[NodeSupport]:
-    """A model whose nodes all lower goes on as far as LLVM, so that it meets every refusal that `build` would."""
-    with borrowing(), _loaded(source, shapes, options, "vector", ()) as (module, observe):
-        if stage_of(module) == "tosa":
-            raise InputError("expected a TFLite model or IR at stage tfl or named, found TOSA, which has no nodes")
-        stages.select_signature(module, options.signature)
-        stages.advance(module, "named", options, observe)
-        lowered, nodes = try_lowering(module)
-        if all(node.supported for node in nodes):
-            try:
-                stages.advance(lowered, "vector", options, observe)
-            except UnsupportedError as error:
-                keys = [(node.subgraph, node.index) for node in nodes]
-                if (key := node_of(error.layer or "")) not in keys:
-                    raise
-                at = keys.index(key)
-                nodes[at] = replace(nodes[at], supported=False, reason=str(error))
-        return nodes
+def lower_node(
+    source: Source,
+    to: str,
+    node: int | str,
+    shapes: InputShapes | None,
+    options: Options,
+    observers: Sequence[Observer] = (),
+) -> str:
+    """The text of what one node became. An index counts in the subgraph that the signature runs."""
+    module, entry = load_module(source, shapes, options.signature), 0
+    if stage_of(module) == "tosa":
+        known = {node_of(layer) for op in walk(module.operation) for layer in layers_of(op)}
+    else:
+        known = {(i, tfl.index_of(op)) for i, function in tfl.subgraphs(module).items() for op in tfl.nodes(function)}
+        entry = entry_of(module, options.signature)[0]
+    if (key := key_of(node, entry)) not in known:
+        indices = [other[1] for other in known if other and other[0] == key[0]]
+        expected = f"a node from {min(indices)} to {max(indices)}" if indices else "a node of this model"
+        raise InputError(f"expected {expected}, found {node!r}")
+    lowered = lower(source, to, shapes, options, observers)
+    found = excerpts(to, lowered if isinstance(lowered, str) else abridged(lowered)).get(key)
+    comment = {"llvm": ";", "asm": "#"}.get(to, "//")
+    return "\n".join(found or [f"{comment} Node {node} has no code at stage {to}: it is folded away, or unused.\n"])
+
+
+def check(
+    source: Source,
+    shapes: InputShapes,
+    signature: str | None,
+    target: TosaTarget | None = None,
+    backends: Sequence[str] = ("jit",),
+) -> list[NodeSupport]:
+    if list(backends) == ["jit"]:
+        with borrowing(), budget(len(source.content)):
+            nodes = node_support(named_module(source, shapes, signature), target)
+        return [replace(node, backend="jit") if node.supported else node for node in nodes]
+    if source.kind != "tflite":
+        raise InputError("backends: expected a TFLite model, found IR, which is not cut into partitions")
+    with Child(source.content) as child:
+        return assign(source, shapes, signature, backends, child, target).nodes
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from tosajit.dialects.errors import InputError, ModelError, UnsupportedError
 from tosajit.dialects.limits import budget
 from tosajit.dialects.modules import describe, new_context, stage_of
 
+from . import tosa_files
 from .foreign import accelerator_model
 from .options import InputShapes
 from .printing import is_abridged
@@ -43,12 +44,17 @@ def _refuse_accelerator_model(graphs: list[Subgraph]) -> None:
 def _parse(source: Source) -> ir.Module:
     if source.kind == "text" and is_abridged(source.content.decode()):
         raise ModelError("expected whole IR, found its constants elided: write it with `tosajit lower -o FILE`")
+    content = tosa_files.deserialize(source.content) if source.kind == "tosa" else source.content
+    tosa_files.refuse_draft_features(content)
     if not source.verified:
-        refuse_fatal(source.content)
+        refuse_fatal(content)
     try:
-        return ir.Module.parse(source.content, new_context())
+        module = ir.Module.parse(content, new_context())
     except ir.MLIRError as error:
         reasons = describe(error).replace('"-":', "line ")
         raise ModelError(f"expected valid MLIR, found an error at {reasons}") from None
     except (RuntimeError, UnicodeError):  # the bindings cannot decode a diagnostic that quotes damaged bytes
         raise ModelError("expected valid MLIR, found damaged names in it") from None
+    if source.kind == "tosa":
+        tosa_files.restore(module)
+    return module

@@ -122,12 +122,15 @@ class CompiledModel:
 
     def __init__(self, program: Program, threads: int = 1, recipe: Recipe | None = None) -> None:
         self._recipe, self._asked_threads = recipe, threads
-        self._program, self._code = program, NativeCode(program.object_code)
+        self._code = NativeCode(program.object_code)
         self._threads = min(threads, cores()) if program.threaded else 1
         self._pool = Pool(self._code, self._threads) if program.threaded else None
-        self._state = aligned_bytes(program.state.size)
-        self._turn = threading.Lock() if program.variables else nullcontext()
         self._idle: list[Frame] = []
+        self._adopt(program)
+
+    def _adopt(self, program: Program) -> None:
+        self._program, self._state = program, aligned_bytes(program.state.size)
+        self._turn = threading.Lock() if program.variables else nullcontext()
         self._positions = {name: i for signature in program.signatures for name, i in signature.inputs}
         self._positions |= {info.name: i for i, info in reversed(list(enumerate(program.inputs)))}
         self.reset()
@@ -151,13 +154,28 @@ class CompiledModel:
         try:
             frame = self._idle.pop()
         except IndexError:
-            frame = Frame(self)
+            frame = self._frame()
         frame.bind(inputs, outputs)
         with self._turn:
             frame.run()
         frame.release()
         self._idle.append(frame)
         return outputs
+
+    def tap(self, *layers: str | int) -> "CompiledModel":
+        """A new model with the same inputs, whose outputs are the results of these layers, by name or node index.
+
+        An index gives all of the node's results, after its fused activation. Variables start from their first values.
+        """
+        from .taps import tapped
+
+        if self._recipe is None:
+            raise InputError("expected a model from `tosajit.compile`")
+        recipe = tapped(self._recipe, layers)
+        return CompiledModel(recipe.program(), self._asked_threads, recipe)
+
+    def _frame(self) -> Frame:
+        return Frame(self)
 
     def _checked(self, positional: Sequence[ArrayLike], named: dict[str, ArrayLike]) -> list[np.ndarray]:
         values = self._in_order(positional, named) if named or len(positional) != len(self.inputs) else positional

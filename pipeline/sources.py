@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from mlir import ir
 
 Model: TypeAlias = "AnyPath | bytes | bytearray | memoryview | ir.Module | Source"
-Kind = Literal["tflite", "bytecode", "text"]
+Kind = Literal["tflite", "tosa", "bytecode", "text"]
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,8 @@ def _bytecode(module: ir.Module) -> bytes:
 def _classify(content: bytes, path: str | None) -> Source:
     if content[4:8] == b"TFL3":
         return Source("tflite", content, path)
+    if content[4:8] == b"TOSA":
+        return Source("tosa", content, path)
     if content[:4] == b"ML\xefR":
         return Source("bytecode", content, path)
     found = identify(content)

@@ -76,7 +76,7 @@ class Tensors:
         self._arrays |= dict(zip(inputs, map(_zeros, model.inputs), strict=True)) | kept
         self._shapes |= {index: array.shape for index, array in self._arrays.items()}
         self._find_state(model)
-        self.frame = Frame(model)
+        self.frame = model._frame()
         self.frame.bind([self._arrays[i] for i in inputs], outputs)
         return self.frame
 

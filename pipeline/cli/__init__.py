@@ -12,11 +12,13 @@ from .arguments import set_limits
 from .bench import bench
 from .build import build
 from .check import check
+from .compare import compare
 from .demo import demo
 from .lower import lower
 from .opt import opt
 from .output import printable
 from .profile import profile
+from .report import report
 from .run import run
 
 app = typer.Typer(
@@ -26,7 +28,7 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, run, check, lower, opt, profile, bench, build):
+for command in (demo, run, check, lower, opt, profile, compare, report, bench, build):
     app.command()(command)
 
 

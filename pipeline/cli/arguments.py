@@ -12,7 +12,7 @@ from tosajit.dialects.errors import InputError
 from tosajit.dialects.limits import limits
 
 ModelPath = Annotated[
-    Path, typer.Argument(metavar="MODEL", readable=False, help="A TFLite model, or MLIR at stage tfl, named or tosa.")
+    Path, typer.Argument(metavar="MODEL", readable=False, help="A .tflite or .tosa file, or MLIR down to stage tosa.")
 ]
 Threads = Annotated[int, typer.Option("--threads", min=1, metavar="N", help="How many threads share each call.")]
 Shapes = Annotated[
@@ -33,6 +33,30 @@ Cpu = Annotated[
 ]
 Cache = Annotated[bool, typer.Option("--cache/--no-cache", help="Use the disk cache of compiled models.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Inputs = Annotated[
+    list[Path] | None,
+    typer.Option("--input", "-i", metavar="FILE...", readable=False, help="As .npy, .npz, pictures or raw bytes."),
+]
+MoreInputs = Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="", readable=False)]
+Mean = Annotated[
+    str | None, typer.Option("--mean", metavar="M[,M,M]", help="A picture's pixels become (pixel - mean) / std.")
+]
+Std = Annotated[str | None, typer.Option("--std", metavar="S[,S,S]", help="See --mean. Pixels go from 0 to 255.")]
+Backends = Annotated[
+    list[str] | None,
+    typer.Option("--backends", metavar="A,B", help="Of jit, tosa-ref and litert, the preferred first."),
+]
+
+
+def input_paths(inputs: list[Path] | None, more: list[Path] | None) -> list[Path]:
+    if more and len(inputs or ()) > 1:  # the parser does not keep their order among each other
+        raise typer.BadParameter("give all files after one --input, or each after its own", param_hint="--input")
+    return [*(inputs or ()), *(more or ())]
+
+
+def parse_names(given: list[str] | None) -> list[str] | None:
+    """An option that may be repeated, or hold a list with commas."""
+    return [name for text in given for name in text.replace(",", " ").split()] if given else None
 
 
 def parse_shapes(given: list[str] | None) -> dict[str | int, tuple[int, ...]]:

@@ -1,4 +1,4 @@
-"""A model's inputs from files, and its outputs to one."""
+"""NumPy's files."""
 
 import io
 import re
@@ -9,41 +9,32 @@ from pathlib import Path
 import numpy as np
 
 from tosajit.dialects.errors import InputError
-from tosajit.dialects.signature import TensorInfo
 
 from ..files import write_file
 
 
-def read_inputs(paths: Sequence[Path], expected: Sequence[TensorInfo]) -> list[np.ndarray]:
-    """The arrays in some `.npy` and `.npz` files: by name if they have the inputs' names, else in their order."""
-    found = [pair for path in paths for pair in _read(path)]
-    named = dict(found)
-    if len(named) == len(found) and named.keys() == {info.name for info in expected}:
-        return [named[info.name] for info in expected]
-    return [array for _, array in found]
-
-
-def _read(path: Path) -> list[tuple[str | None, np.ndarray]]:
+def read_bytes(path: Path) -> bytes:
     try:
-        content = path.read_bytes()
+        return path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read '{path}': {error.strerror}") from None
-    if not content.startswith((b"\x93NUMPY", b"PK")):
-        found = f"{len(content):,} bytes that start with {content[:16]!r}" if content else "an empty file"
-        raise InputError(f"{path}: expected a .npy or .npz file, found {found}")
+
+
+def read_arrays(content: bytes) -> list[tuple[str | None, np.ndarray]]:
     try:
         loaded = np.load(io.BytesIO(content), allow_pickle=False)
         return [(None, loaded)] if isinstance(loaded, np.ndarray) else list(loaded.items())
     except Exception as error:  # NumPy passes on whatever its header parser, zipfile and zlib raise
-        raise InputError(f"{path}: expected arrays of numbers, found a file that NumPy refuses: {error}") from None
+        raise InputError(f"expected arrays of numbers, found a file that NumPy refuses: {error}") from None
 
 
-def write_outputs(path: Path, infos: Sequence[TensorInfo], arrays: Sequence[np.ndarray]) -> None:
+def write_outputs(path: Path, names: Sequence[str], arrays: Sequence[np.ndarray], files: Sequence[str] = ()) -> None:
     """An `.npz` file in the model's order. If a name repeats or would be no safe member's name, all are numbered."""
-    names = [info.name for info in infos]
     unsafe = any(not name.isprintable() or re.search(r"^$|^/|\.\.|\\", name) for name in names)
-    if unsafe or len(set(names)) < len(names):
+    if unsafe or len(set(names)) < len(names) or (files and "files" in names):
         names = [f"output_{i}" for i in range(len(names))]
+    if files:
+        names, arrays = [*names, "files"], [*arrays, np.array(files)]
     with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:  # `np.savez` would take "file" for its own argument
         for name, array in zip(names, arrays, strict=True):
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:

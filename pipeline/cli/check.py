@@ -1,25 +1,55 @@
 """`tosajit check`."""
 
 from dataclasses import asdict
+from typing import Annotated
 
 import typer
 
+from tosajit.dialects.errors import NodeSupport
+
 from .. import api
-from .arguments import Json, ModelPath, Shapes, SignatureKey, parse_shapes
+from .arguments import Backends, Json, ModelPath, Shapes, SignatureKey, parse_names, parse_shapes
 from .output import print_json, print_table
 
 
-def check(model: ModelPath, json: Json = False, shape: Shapes = None, signature: SignatureKey = None) -> None:
-    """Say for each node whether it compiles, and if not, why. Exit with 1 unless all do."""
-    nodes = api.check(model, input_shapes=parse_shapes(shape), signature=signature)
+def check(
+    model: ModelPath,
+    json: Json = False,
+    profile: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Allow only these TOSA profiles: pro_int, pro_fp.")
+    ] = None,
+    extension: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Allow only these TOSA extensions, such as doubleround.")
+    ] = None,
+    level: Annotated[str | None, typer.Option(metavar="8k|none", help="Hold sizes to this TOSA level.")] = None,
+    backends: Backends = None,
+    shape: Shapes = None,
+    signature: SignatureKey = None,
+) -> None:
+    """Say for each node whether it compiles, or fits a TOSA target, and if not, why. Exit with 1 unless all do."""
+    nodes = api.check(
+        model,
+        input_shapes=parse_shapes(shape),
+        signature=signature,
+        profiles=parse_names(profile),
+        extensions=parse_names(extension),
+        level=level,
+        backends=parse_names(backends) or ("jit",),
+    )
     supported = sum(node.supported for node in nodes)
     if json:
         print_json({"nodes": [asdict(node) for node in nodes]})
     else:
-        rows = []
-        for node in nodes:
-            how = f"yes, with tosa.custom {', '.join(node.custom_ops)}" if node.custom_ops else "yes"
-            rows.append((node.index, node.operator, node.name, how if node.supported else f"no: {node.reason}"))
+        rows = [(node.index, node.operator, node.name, _verdict(node, bool(backends))) for node in nodes]
         print_table([">Node", "Operator", "Layer", "Supported"], rows)
         print(f"\n{supported} of {len(nodes)} nodes are supported")
     raise typer.Exit(0 if supported == len(nodes) else 1)
+
+
+def _verdict(node: NodeSupport, with_backend: bool) -> str:
+    if not node.supported:
+        return f"no: {node.reason}"
+    verdict = f"yes, on {node.backend}" if with_backend else "yes"
+    if node.custom_ops and node.backend == "jit":
+        verdict += f", with tosa.custom {', '.join(node.custom_ops)}"
+    return f"{verdict} ({node.reason})" if node.reason else verdict

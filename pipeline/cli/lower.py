@@ -14,12 +14,19 @@ from .arguments import Cpu, ModelPath, OptLevel, Shapes, SignatureKey, Threads, 
 from .output import print_code
 
 Stage = StrEnum("Stage", ["tfl", "named", "tosa", "kernels", "vector", "llvm", "asm"])
+Format = StrEnum("Format", ["text", "generic", "bytecode", "tosa"])
 
 
 def lower(
     model: ModelPath,
     to: Annotated[Stage | None, typer.Option(help="The stage to stop at: tosa, or with --dump-dir, asm.")] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write it whole.")] = None,
+    format: Annotated[
+        Format | None, typer.Option(help="By default text, or tosa for a .tosa file and bytecode for .mlirbc.")
+    ] = None,
+    node: Annotated[
+        str | None, typer.Option(metavar="N", help="Only what this node became: its index or a layer's name.")
+    ] = None,
     dump_dir: Annotated[Path | None, typer.Option(metavar="DIR", help="Write one file for each stage.")] = None,
     dump_passes: Annotated[
         bool, typer.Option("--dump-passes", help="Also write the IR after every pass, to DIR/passes.")
@@ -38,20 +45,27 @@ def lower(
     source, stage = read_source(model), to.value if to else "asm" if dump_dir and not output else "tosa"
     options = Options(resolve_target(target, cpu), opt_level, signature, threaded=threads > 1)
 
-    from tosajit.dialects.modules import to_text
-
     from .. import driver
     from ..dumps import Dump
     from ..printing import abridged
+    from ..saving import encode, format_of
 
-    lowered = driver.lower(
-        source, stage, parse_shapes(shape), options, [Dump(dump_dir, dump_passes)] if dump_dir else []
-    )
+    form = format.value if format else format_of(output) if output else "text"
+    if form != "text" and (node is not None or stage in ("llvm", "asm")):
+        what = f"stage {stage}" if node is None else "one node"
+        raise typer.BadParameter(f"{what} can only be text, found the format {form}", param_hint="--format")
+    if form in ("bytecode", "tosa") and not output:
+        raise typer.BadParameter(f"{form} is not text, so it needs --output", param_hint="--format")
+    dumps = [Dump(dump_dir, dump_passes)] if dump_dir else []
+    if node is None:
+        lowered = driver.lower(source, stage, parse_shapes(shape), options, dumps)
+    else:
+        lowered = driver.lower_node(source, stage, node, parse_shapes(shape), options, dumps)
     if output:
-        write_file(output, lowered if isinstance(lowered, str) else to_text(lowered))
-    elif dump_dir:
+        write_file(output, lowered if isinstance(lowered, str) else encode(lowered, form))
+    elif dump_dir and node is None:
         print(f"wrote the stages down to {stage} in {dump_dir}")
     elif isinstance(lowered, str):
-        print_code(lowered, "llvm" if stage == "llvm" else "gas")
+        print_code(lowered, {"llvm": "llvm", "asm": "gas"}.get(stage, "mlir"))
     else:
-        print_code(abridged(lowered), "mlir")
+        print_code(abridged(lowered) if form == "text" else encode(lowered, form).decode(), "mlir")

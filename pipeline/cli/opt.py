@@ -31,16 +31,15 @@ def opt(
     ] = False,
 ) -> None:
     """Run chosen passes and print the result. With none, verify the IR and print it."""
-    from tosajit.dialects.modules import to_text
-
     from ..printing import abridged
+    from ..saving import encode, format_of
 
     source = read_source(model)
     if source.kind == "tflite":  # IR may be rewritten in place
         protect([model], output)
     module = api.run_passes(api.load(source), _split(passes))
     if output:
-        write_file(output, to_text(module))
+        write_file(output, encode(module, format_of(output)))
     else:
         print_code(abridged(module), "mlir")
 

@@ -24,6 +24,10 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     Console(width=None if sys.stdout.isatty() else 10_000).print(table)
 
 
+def print_note(text: str) -> None:
+    print(printable(f"note: {text}"), file=sys.stderr)
+
+
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2))
 

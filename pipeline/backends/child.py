@@ -1,0 +1,105 @@
+"""LiteRT and Arm's reference model abort on some models, so they run in a process that we can afford to lose."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import weakref
+from collections.abc import Sequence
+from multiprocessing import Pipe
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from tosajit.dialects.errors import ExecutionError
+
+
+class Excerpt(NamedTuple):
+    """Some nodes of a subgraph as a model of their own, with these tensors as its inputs and outputs."""
+
+    subgraph: int
+    nodes: tuple[int, ...]
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    xnnpack: bool = False
+
+
+class Child:
+    """It starts at the first request, and again after a crash or a `fork`. `content` is the TFLite model, if any."""
+
+    def __init__(self, content: bytes = b"") -> None:
+        self._content, self._turn = content, threading.Lock()
+        self._owner: int | None = None
+
+    def run_tosa(self, flatbuffer: bytes, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return self._ask("the TOSA reference model", "run_tosa", flatbuffer, list(inputs))
+
+    def run_litert(self, excerpt: Excerpt, inputs: Sequence[np.ndarray], resume: bool = False) -> list[np.ndarray]:
+        """With `resume`, variables go on from the last run of this excerpt."""
+        return self._ask("LiteRT", "run_litert", tuple(excerpt), list(inputs), resume)
+
+    def litert_shapes(self, excerpt: Excerpt, inputs: Sequence[tuple[int, ...]]) -> dict[int, tuple[int, ...]]:
+        """Each tensor's shape once LiteRT has prepared the nodes. It fails if LiteRT does not support them."""
+        return self._ask("LiteRT", "litert_shapes", tuple(excerpt), list(inputs))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._owner is not None:
+            self._owner = None
+            self._finalizer()
+
+    def _ask(self, runtime: str, method: str, *arguments: object) -> Any:
+        with self._turn:
+            try:
+                if self._owner != os.getpid():
+                    self._start()
+                logged = os.fstat(self._log.fileno()).st_size
+                self._pipe.send((method, arguments))
+                result, failure = self._pipe.recv()
+            except (EOFError, ConnectionError):
+                code, said = self._process.wait(), self._last_words(0)
+                self.__exit__()
+                how = signal.strsignal(-code) if code < 0 else f"exit code {code}"
+                raise ExecutionError(f"{runtime} crashed ({how}){said}") from None
+            except BaseException:  # its late answer would be taken for that of the next request
+                self.__exit__()
+                raise
+            if failure is not None:
+                said = self._last_words(logged) if method == "run_tosa" else ""
+                raise ExecutionError(f"{runtime} failed: {failure[:500]}{said}")
+            return result
+
+    def _start(self) -> None:
+        self._pipe, theirs = Pipe()
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the process)
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", Path(__file__).with_name("worker.py"), str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=self._log,
+                stderr=self._log,
+                pass_fds=[theirs.fileno()],
+                process_group=0,  # out of the reach of Ctrl-C
+            )
+        self._owner = os.getpid()
+        self._finalizer = weakref.finalize(self, _stop, self._owner, self._process, self._pipe, self._log)
+        self._pipe.send(self._content)
+
+    def _last_words(self, start: int) -> str:
+        end = os.fstat(self._log.fileno()).st_size
+        lines = os.pread(self._log.fileno(), end - start, start).decode(errors="replace").splitlines()
+        said = [line for line in lines if line.strip() and not line.startswith(("INFO", "WARNING: Different TOSA"))]
+        return f": {' '.join(said[-2:])[:500]}" if said else ""
+
+
+def _stop(owner: int, process: subprocess.Popen, *files: Any) -> None:
+    if owner == os.getpid():
+        process.kill()
+        process.wait()
+    for file in files:
+        file.close()

@@ -1,0 +1,198 @@
+"""A model whose nodes run on more than our own code."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tosajit.dialects import tfl
+from tosajit.dialects.errors import ExecutionError, InputError, NodeSupport, UnsupportedError, require
+from tosajit.dialects.kernel import aligned
+from tosajit.dialects.locations import layer_of
+from tosajit.dialects.signature import Signature, TensorInfo
+
+from .. import api
+from ..native import aligned_bytes
+from ..program import Program, Variable
+from ..recipe import Recipe
+from ..runtime import CompiledModel, Frame
+from ..taps import entry_of, find_layers, named_module
+from ..tflite.records import Subgraph, Tensor
+from .assignment import Assignment, assign
+from .child import Child
+from .partitions import Partition, partition
+from .parts import HELD_BY_LITERT, JitPart, LitertPart, Part, Shape, State, TosaReferencePart, module_of
+
+_REMEMBERED_SHAPES = 16
+
+
+class PartitionedModel(CompiledModel):
+    """It runs its partitions in turn. Its program has no code, only the inputs, outputs and state of the whole."""
+
+    def __init__(
+        self, recipe: Recipe, threads: int, backends: Sequence[str], layers: Sequence[str | int] | None = None
+    ) -> None:
+        self._recipe: Recipe = recipe
+        self._asked_threads, self._backends, self._layers = threads, backends, layers
+        self._steps: list[tuple[Partition, Callable[[tuple[Shape, ...]], Part]]] = []
+        self._constants: dict[int, np.ndarray] = {}
+        self._first_values: dict[str, np.ndarray] = {}
+        self.fallen_back: list[NodeSupport] = []
+        """The nodes that the first backend does not run."""
+        program = self._partitioned() if recipe.source.kind == "tflite" else self._whole()
+        self._adopt(program)
+        self._memory: State = {v.name: self._state[v.offset :][: v.size] for v in program.variables}
+
+    def _whole(self) -> Program:
+        """IR is not cut up, since LiteRT could run no piece of it."""
+        recipe, signature = self._recipe, self._recipe.options.signature
+        if "tosa-ref" not in self._backends:
+            raise InputError("the backend litert expected a TFLite model, found IR")
+        module = api.lower(recipe.source, input_shapes=recipe.input_shapes, signature=signature)
+        part = TosaReferencePart(module, Child())
+        self._inputs = tuple(range(len(part.inputs)))
+        self._outputs = tuple(len(part.inputs) + i for i in range(len(part.outputs)))
+        self._steps.append((Partition("tosa-ref", (), self._inputs, self._outputs), lambda _: part))
+        self._first_values |= part.first_values
+        return self._program_of(part.inputs, part.outputs, part.signatures)
+
+    def _partitioned(self) -> Program:
+        recipe, child = self._recipe, Child(self._recipe.source.content)
+        plan = assign(recipe.source, recipe.input_shapes, recipe.options.signature, self._backends, child)
+        if refused := [node for node in plan.nodes if not node.supported]:
+            lines = "".join(f"\n  node {node.index} {node.operator} ({node.name}): {node.reason}" for node in refused)
+            raise UnsupportedError(f"{len(refused)} of {len(plan.nodes)} nodes run on no backend:{lines}", refused)
+        graph, nodes = plan.graphs[plan.entry], [node for node in plan.nodes if node.subgraph == plan.entry]
+        self.fallen_back = [node for node in nodes if node.backend != self._backends[0]]
+        outputs = (
+            self._tapped(graph) if self._layers is not None else [(graph.tensors[i].name, i) for i in graph.outputs]
+        )
+        self._inputs, self._outputs = graph.inputs, tuple(i for _, i in outputs)
+        self._constants = {i: data for i in self._outputs if (data := graph.tensors[i].data) is not None}
+
+        shapes = {i: tensor.shape for i, tensor in enumerate(graph.tensors)}
+        for piece in partition(plan.graphs, plan.entry, [str(node.backend) for node in nodes], self._outputs):
+            # After a node such as UNIQUE, sizes depend on data, and a partition is compiled for each that it meets.
+            make = lru_cache(_REMEMBERED_SHAPES)(partial(_part, recipe, self._asked_threads, plan, piece, child))
+            part = make(tuple(shapes[i] for i in piece.inputs))
+            shapes |= zip(piece.outputs, part.shapes, strict=True)
+            self._first_values = {**part.first_values, **self._first_values}
+            self._steps.append((piece, make))
+        return self._program_of(
+            [_info(graph.tensors[i].name, graph.tensors[i], shapes[i]) for i in graph.inputs],
+            [_info(name, graph.tensors[i], shapes[i]) for name, i in outputs],
+            graph.signatures,
+        )
+
+    def _tapped(self, graph: Subgraph) -> list[tuple[str, int]]:
+        signature = self._recipe.options.signature
+        module = named_module(self._recipe.source, None, signature)
+        function, outputs = entry_of(module, signature)[1], []
+        for op in find_layers(function, self._layers or ()):
+            if op.name in tfl.SOURCES or find_layers(function, [tfl.index_of(op)]) != [op]:
+                raise InputError(f"with other backends, expected a node's last layer, found {layer_of(op)}")
+            outputs += [(str(layer_of(op)), tensor) for tensor in graph.nodes[tfl.index_of(op)].outputs]
+        return outputs
+
+    def _program_of(
+        self, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo], signatures: Sequence[Signature]
+    ) -> Program:
+        state, variables, offset = aligned_bytes(sum(aligned(v.size) for v in self._first_values.values())), [], 0
+        for name, first in self._first_values.items():
+            variables.append(Variable(name, offset, first.size))
+            state[offset:][: first.size], offset = first, offset + aligned(first.size)
+        return Program(
+            target=self._recipe.options.target,
+            object_code=b"",
+            weights=aligned_bytes(0),
+            state=state,
+            variables=tuple(variables),
+            inputs=tuple(inputs),
+            outputs=tuple(outputs),
+            signatures=tuple(signatures),
+            steps=(),
+            arena_bytes=0,
+            live_bytes=0,
+            scratch_bytes=0,
+            threaded=False,
+            has_loops=False,
+        )
+
+    def __call__(self, /, *positional: ArrayLike, **named: ArrayLike) -> tuple[np.ndarray, ...]:
+        values = self._constants | dict(zip(self._inputs, self._checked(positional, named), strict=True))
+        with self._turn:
+            for piece, make in self._steps:
+                inputs = [values[i] for i in piece.inputs]
+                values |= zip(piece.outputs, make(tuple(x.shape for x in inputs))(inputs, self._memory), strict=True)
+        return tuple(values[i].copy() for i in self._outputs)
+
+    def _frame(self) -> Frame:
+        return _PartitionedFrame(self)
+
+    def tap(self, *layers: str | int) -> CompiledModel:
+        if self._recipe.source.kind != "tflite":
+            raise InputError("with other backends, expected a TFLite model, found IR")
+        return PartitionedModel(self._recipe, self._asked_threads, self._backends, layers)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with self._turn:
+            if any(name.startswith(HELD_BY_LITERT) and memory.any() for name, memory in self._memory.items()):
+                raise ExecutionError("the variables that LiteRT holds cannot be pickled: call reset() first")
+            return _restore, (self._recipe, self._asked_threads, self._backends, self._layers, self._state.copy())
+
+
+def _restore(
+    recipe: Recipe, threads: int, backends: Sequence[str], layers: Sequence[str | int] | None, state: np.ndarray
+) -> PartitionedModel:
+    model = PartitionedModel(recipe.for_host(), threads, backends, layers)
+    model._state[:] = state
+    return model
+
+
+class _PartitionedFrame(Frame):
+    """For the `Interpreter`, whose tensors have their memory before the run."""
+
+    def __init__(self, model: PartitionedModel) -> None:
+        self._model, self.call = model, self._call
+
+    def bind(self, inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray]) -> None:
+        self._inputs, self._outputs = inputs, outputs
+
+    def _call(self) -> int:
+        for info, memory, values in zip(self._model.outputs, self._outputs, self._model(*self._inputs), strict=True):
+            if values.shape != memory.shape:
+                found = f"{list(values.shape)}: for sizes that depend on data, use `tosajit.compile`"
+                raise ExecutionError(f"output '{info.name}': expected the shape {list(memory.shape)}, found {found}")
+            memory[...] = values
+        return 0
+
+
+def _part(
+    recipe: Recipe, threads: int, plan: Assignment, piece: Partition, child: Child, shapes: tuple[Shape, ...]
+) -> Part:
+    if piece.backend == "litert":
+        return LitertPart(plan.graphs, plan.entry, piece, child)
+    module = module_of(plan.graphs, plan.entry, piece, shapes)
+    if piece.backend == "tosa-ref":
+        return TosaReferencePart(api.lower(module), child)
+    target, level = recipe.options.target, recipe.options.opt_level
+    return JitPart(api.compile(module, threads=threads, target=target, opt_level=level, cache=recipe.cached))
+
+
+def _info(name: str, tensor: Tensor, shape: Shape) -> TensorInfo:
+    numeric = tensor.dtype in np.sctypeDict and np.dtype(tensor.dtype).kind in "biufc"
+    require(numeric, f"'{name}': an input or output of type {tensor.dtype} is not supported")
+    return TensorInfo(name, shape, np.dtype(tensor.dtype), tensor.quantization if "int" in tensor.dtype else None)
+
+
+def compile_on(backends: Sequence[str], recipe: Recipe, threads: int) -> PartitionedModel:
+    """Build the model, and say once which nodes fell back."""
+    model = PartitionedModel(recipe, threads, backends)
+    if nodes := model.fallen_back:
+        listed = ", ".join(f"{node.name} on {node.backend}" for node in nodes[:5]) + ", ..." * (len(nodes) > 5)
+        count = "1 node does" if len(nodes) == 1 else f"{len(nodes)} nodes do"
+        warnings.warn(f"{count} not run on {backends[0]}: {listed}. `tosajit check` says why", stacklevel=3)
+    return model
