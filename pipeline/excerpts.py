@@ -13,6 +13,7 @@ NodeKey = tuple[int, int]
 
 _STRING = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"')
 _LOCATION = re.compile(r' loc\((?:fused\[)?((?:"[^"]*"(?:, )?)+)\]?\)$')
+_NOISE = re.compile(r" loc\(unknown\)|\t\.cfi_.*\n")
 _SOURCE = re.compile(r'\s*(%\w+) = (?:"[\w.]+"\(\)|tosa\.const_shape)')
 
 # Each pattern matches one function and captures its name.
@@ -80,10 +81,11 @@ def _ops(lines: list[str]) -> Iterator[tuple[int, int]]:
 
 def _functions(stage: str, text: str) -> dict[NodeKey, list[str]]:
     """A step's function is named `layer+layer~repeat`, and calls a kernel that other steps may share."""
-    bodies = {match[1]: dedent(match[0]) for match in re.finditer(_FUNCTIONS[stage], text, re.MULTILINE)}
+    matches = re.finditer(_FUNCTIONS[stage], text, re.MULTILINE)
+    bodies = {match[1]: _NOISE.sub("", dedent(match[0])) for match in matches}
     found: dict[NodeKey, dict[str, None]] = defaultdict(dict)
     for name, function in bodies.items():
         for key in _keys(name.partition("~")[0].split("+")):
             callees = [word for word in re.findall(r"[A-Za-z_]\w*", function) if word in bodies]
             found[key] |= dict.fromkeys([*callees, name])
-    return {key: [bodies[name].replace(" loc(unknown)", "") for name in names] for key, names in found.items()}
+    return {key: [bodies[name] for name in names] for key, names in found.items()}

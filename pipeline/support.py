@@ -57,7 +57,9 @@ def node_support(module: ir.Module, target: TosaTarget | None) -> list[NodeSuppo
         return _compiled(lowered, nodes) if all(node.supported for node in nodes) else nodes
     reasons = defaultdict(list)
     for layer, reason in violations(lowered, target.profiles, target.extensions, target.level):
-        reasons[node_of(layer or "")].append(re.sub(r"^'([\w.]+)' op (illegal: )?", r"\1 ", reason))
+        reasons[node_of(layer or "")].append(
+            re.sub(r"^'([\w.]+)' op (illegal: |failed attribute check: )?", r"\1 ", reason)
+        )
     return [_judged(node, reasons[node.subgraph, node.index]) for node in nodes]
 
 
@@ -74,9 +76,11 @@ def _compiled(lowered: ir.Module, nodes: list[NodeSupport]) -> list[NodeSupport]
 
 def _judged(node: NodeSupport, reasons: list[str]) -> NodeSupport:
     if node.custom_ops:
-        reasons = [f"it needs tosa.custom {', '.join(node.custom_ops)}, which is not standard TOSA"]
+        reasons = [f"tosa.custom is not standard TOSA, and the node needs it for {', '.join(node.custom_ops)}"]
     if not (node.supported and reasons):
         return node
     computing = [reason for reason in reasons if not reason.startswith("tosa.const")]
-    first_of_each = {reason.partition(" ")[2]: reason for reason in reversed(computing or reasons)}
-    return replace(node, supported=False, reason="; ".join(sorted(first_of_each.values())))
+    ops = defaultdict(list)
+    for op, _, complaint in (reason.partition(" ") for reason in dict.fromkeys(computing or reasons)):
+        ops[complaint].append(op)
+    return replace(node, supported=False, reason="; ".join(f"{', '.join(ops[why])}: {why}" for why in ops))

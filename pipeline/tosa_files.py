@@ -28,7 +28,8 @@ from .probe import refuse_fatal
 
 _BOUNDARY = "tosajit.boundary="
 _BOUNDARY_ATTRIBUTES = ("arg_attrs", "res_attrs", "tosajit.signatures")
-_VERSION = '#tosa.target_env<specification_version = "1.0", level = none, profiles = [], extensions = []>'
+_VERSION = '#tosa.target_env<specification_version = "1.0", level = none, profiles = [pro_int], extensions = []>'
+"""Without it the file would claim the 1.1 draft. Nothing else of it is stored."""
 _RESERVED = re.compile(r"(layer|TosaInput|TosaOutput)_\d+")  # the serializer's names for other tensors
 _UNSIGNED_CAST = re.compile(rb'^\s*%\S+ = "?tosa\.cast\b[^:\n]*\binput_unsigned = true', re.MULTILINE)
 

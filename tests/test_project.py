@@ -17,6 +17,7 @@ from tosajit import cli
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RUNNABLE = ["README.md", *(f"docs/{name}.md" for name in ("interface", "interpreter", "profiling", "names", "formats"))]
+RUNNABLE += ["docs/inputs.md"]
 
 
 def test_the_table_of_operators_is_current():

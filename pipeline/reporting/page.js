@@ -31,6 +31,7 @@ const percent = (share) => `${number(100 * share, 1)}%`;
 const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 const shape = (tensor) => (tensor ? tensor.shape.map((size) => (size < 0 ? "?" : size)).join("×") || "scalar" : "");
 const clipped = (text, most) => (text.length > most ? `${text.slice(0, most - 13)}…${text.slice(-12)}` : text);
+const heat = (node) => `${Math.round((100 * node.us) / slowest)}%`;
 const gops = (node) => (node.macs && node.us ? (2 * node.macs) / node.us / 1000 : 0);
 
 function view(i, element) {
@@ -91,7 +92,7 @@ function box({ node: i, port, x, row }, top) {
     svg("text", { y: 29, class: "small" }, figures.filter(Boolean).join(" · ")),
   );
   if (!node) return element;
-  element.style.setProperty("--heat", `${(100 * node.us) / slowest}%`);
+  element.style.setProperty("--heat", heat(node));
   return view(i, element);
 }
 
@@ -128,14 +129,14 @@ const COLUMNS = [
   { title: "Node", kind: "figure", key: (node, i) => i, text: (node) => `${node.index}`, rising: true },
   { title: "Layer", key: (node) => node.name, rising: true },
   { title: "Output", key: (node) => node.outputs[0]?.shape.reduce((a, b) => a * b, 1) ?? 0, text: (node) => shape(node.outputs[0]) },
-  { title: "µs", kind: "figure", key: (node) => node.us, text: (node) => (node.us ? micros(node.us) : "") },
+  { title: "µs", kind: "figure", key: (node) => node.us, text: (node) => (node.us ? micros(node.us) : node.kernels.length ? "fused" : "") },
   { title: "Time", kind: "figure share", key: (node) => node.us, text: (node) => (node.us ? percent(node.us / model.us) : "") },
   { title: "MACs", kind: "figure", key: (node) => node.macs, text: (node) => (node.macs ? number(node.macs) : "") },
   { title: "Gop/s", kind: "figure", key: gops, text: (node) => (gops(node) ? number(gops(node), 1) : "") },
 ];
 const rows = nodes.map((node, i) => {
   const cells = COLUMNS.map((column) => html("td", { class: column.kind ?? "" }, (column.text ?? column.key)(node)));
-  return view(i, html("tr", { style: `--heat: ${(100 * node.us) / slowest}%` }, cells));
+  return view(i, html("tr", { style: `--heat: ${heat(node)}` }, cells));
 });
 
 function sortBy(column, heading) {
@@ -175,7 +176,7 @@ function showDetails(node) {
       {},
       html("code", {}, `${t.dtype} ${shape(t)}`),
       ` ${[t.role, t.quantization].filter(Boolean).join(", ")}`,
-      html("span", { class: "tensor" }, t.name),
+      html("span", { class: "tensor", title: t.name }, t.name),
     );
   const kernel = (k) =>
     html(
@@ -211,6 +212,7 @@ const TOKENS = new RegExp(
   ].map((pattern) => pattern.source).join("|"),
   "g",
 );
+const OPERAND = /^\s*%\w+ = ("(tfl|tosa|kernel)\.(const|none|weights|alloc|input|output)"\(\) .*(tensor|memref|none)|tosa\.const_shape)/;
 const FIRST_LINES = 400;
 
 function highlighted(line, own) {
@@ -225,7 +227,9 @@ function highlighted(line, own) {
 }
 
 function stageColumn(stage, node, code) {
-  const lines = node.code[stage].map((i) => code[i]).join("\n").split("\n").slice(0, -1);
+  const all = node.code[stage].map((i) => code[i]).join("\n").split("\n").slice(0, -1);
+  const computing = all.filter((line) => !OPERAND.test(line));
+  const lines = $("#constants").checked || !computing.length ? all : computing;
   const own = new RegExp(`["+]${node.subgraph ? `g${node.subgraph}/` : ""}\\w+:${node.index}\\b`);
   const listing = html("pre", {}, lines.slice(0, FIRST_LINES).map((line) => highlighted(line, own)));
   if (lines.length > FIRST_LINES) {
@@ -293,6 +297,7 @@ document.addEventListener("keydown", (event) => {
 addEventListener("hashchange", chooseFirst);
 $("#filter").addEventListener("input", (event) => filter(event.target.value));
 $("#wrap").addEventListener("change", (event) => $("#stages").classList.toggle("wrap", event.target.checked));
+$("#constants").addEventListener("change", showStages);
 $("#smaller").addEventListener("click", () => zoom(1 / 1.4));
 $("#larger").addEventListener("click", () => zoom(1.4));
 
