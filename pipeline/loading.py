@@ -45,7 +45,8 @@ def _parse(source: Source) -> ir.Module:
     if source.kind == "text" and is_abridged(source.content.decode()):
         raise ModelError("expected whole IR, found its constants elided: write it with `tosajit lower -o FILE`")
     content = tosa_files.deserialize(source.content) if source.kind == "tosa" else source.content
-    tosa_files.refuse_draft_features(content)
+    if source.kind != "bytecode":
+        content = tosa_files.without_draft_defaults(content)
     if not source.verified:
         refuse_fatal(content)
     try:

@@ -76,7 +76,7 @@ def _compiled(lowered: ir.Module, nodes: list[NodeSupport]) -> list[NodeSupport]
 
 def _judged(node: NodeSupport, reasons: list[str]) -> NodeSupport:
     if node.custom_ops:
-        reasons = [f"tosa.custom is not standard TOSA, and the node needs it for {', '.join(node.custom_ops)}"]
+        reasons = [f"tosa.custom not standard TOSA, and the node needs it for {', '.join(node.custom_ops)}"]
     if not (node.supported and reasons):
         return node
     computing = [reason for reason in reasons if not reason.startswith("tosa.const")]

@@ -17,7 +17,7 @@ from mlir import ir
 
 from tosajit.dialects import boundary
 from tosajit.dialects.attributes import to_attribute
-from tosajit.dialects.errors import ModelError, UnsupportedError
+from tosajit.dialects.errors import ModelError, UnsupportedError, require
 from tosajit.dialects.locations import layers_of, named
 from tosajit.dialects.modules import body, create, operations, to_text, walk
 from tosajit.dialects.names import node_of
@@ -28,10 +28,10 @@ from .probe import refuse_fatal
 
 _BOUNDARY = "tosajit.boundary="
 _BOUNDARY_ATTRIBUTES = ("arg_attrs", "res_attrs", "tosajit.signatures")
-_VERSION = '#tosa.target_env<specification_version = "1.0", level = none, profiles = [pro_int], extensions = []>'
+_VERSION = '#tosa.target_env<specification_version = "1.0", level = none, profiles = [pro_int], extensions = [none]>'
 """Without it the file would claim the 1.1 draft. Nothing else of it is stored."""
 _RESERVED = re.compile(r"(layer|TosaInput|TosaOutput)_\d+")  # the serializer's names for other tensors
-_UNSIGNED_CAST = re.compile(rb'^\s*%\S+ = "?tosa\.cast\b[^:\n]*\binput_unsigned = true', re.MULTILINE)
+_DRAFT_CAST = re.compile(rb'(?m)^( *%\S+ = "?tosa\.cast\b[^:\n<{]*) <?\{input_unsigned = (\w+)\}>?')
 
 
 def serialize(module: ir.Module) -> bytes:
@@ -65,10 +65,14 @@ def deserialize(content: bytes) -> bytes:
         ) from None
 
 
-def refuse_draft_features(text: bytes) -> None:
-    """MLIR 22 drops the attributes that the 1.1 draft adds, which is right only at their defaults."""
-    if b"input_unsigned = true" in text and _UNSIGNED_CAST.search(text):
-        raise UnsupportedError("expected TOSA 1.0, found a CAST with input_unsigned, which is from the 1.1 draft")
+def without_draft_defaults(text: bytes) -> bytes:
+    """The 1.1 draft gives CAST an attribute that MLIR 22 does not know. At its default it means nothing."""
+
+    def drop(match: re.Match[bytes]) -> bytes:
+        require(match[2] == b"false", "expected TOSA 1.0, found a CAST with input_unsigned, from the 1.1 draft")
+        return match[1]
+
+    return _DRAFT_CAST.sub(drop, text)
 
 
 def restore(module: ir.Module) -> None:
