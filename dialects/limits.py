@@ -1,6 +1,6 @@
 """Bounds on what a model may ask for, so that a small file cannot take unbounded time or memory."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -39,13 +39,16 @@ class Limits:
 limits = Limits()
 
 PER_FILE_BYTE = {"generated_ops": 8, "generated_bytes": 64}
-"""What each byte of a file pays for. Two int4 weights that are dequantized, transposed and packed take 50 bytes."""
+"""What each byte of a file pays for. Weights may be stored as int4, and then dequantized, transposed and packed."""
+
+_BYTES_IN_AN_OP = 1 << 16
 
 
 @dataclass
 class _Budget:
     file_bytes: int
     spent: dict[str, int] = field(default_factory=lambda: dict.fromkeys(PER_FILE_BYTE, 0))
+    paid: set[Hashable] = field(default_factory=set)
 
 
 _budget: ContextVar[_Budget | None] = ContextVar("budget", default=None)
@@ -62,11 +65,20 @@ def budget(file_bytes: int) -> Iterator[None]:
         _budget.reset(token)
 
 
-def spend(limit: str, amount: int, what: str) -> None:
-    """Call this before making `what`."""
-    if (current := _budget.get()) is None:
+def spend(limit: str, amount: int, what: str, *, once: Hashable = None) -> None:
+    """Call this before making `what`. What is stored only once, such as shared weights, has its identity in `once`."""
+    if (current := _budget.get()) is None or once in current.paid:
         return
+    if once is not None:
+        current.paid.add(once)
     current.spent[limit] += amount
     if (unpaid := current.spent[limit] - PER_FILE_BYTE[limit] * current.file_bytes) > getattr(limits, limit):
         unit = limit.removeprefix("generated_")
         limits.check(limit, unpaid, f"with {what}, the number of {unit} that the file's size does not pay for")
+
+
+def spend_briefly(size: int, what: str) -> None:
+    """For bytes that are soon freed: they must fit, but only the time to compute them adds up."""
+    spend("generated_bytes", size, what)
+    spend("generated_bytes", -size, what)
+    spend("generated_ops", size // _BYTES_IN_AN_OP, what)

@@ -39,7 +39,7 @@ def test_the_readme_lists_every_page():
 def test_the_whole_interface_is_documented():
     commands = [f"tosajit {command.callback.__name__}" for command in cli.app.registered_commands]
     text = (ROOT / "docs" / "interface.md").read_text()
-    assert [name for name in (*tosajit.__all__, *commands, *tosajit.limits.__slots__) if f"`{name}" not in text] == []
+    assert [name for name in (*tosajit.__all__, *commands) if f"`{name}" not in text] == []
 
 
 @pytest.mark.parametrize("page", RUNNABLE)

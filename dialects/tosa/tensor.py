@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from ..attributes import NUMPY_TYPES, dense, element_of, element_type, to_attribute
 from ..errors import UnsupportedError
-from ..limits import limits, spend
+from ..limits import limits, spend, spend_briefly
 from ..locations import named
 from ..modules import create
 
@@ -26,7 +26,6 @@ WIDE = ("i64",)
 """Element types that TOSA 1.0 lacks. An op on them becomes a `tosa.custom` with the standard op's name and meaning."""
 
 _FOLD_GROWTH = 1 << 16  # folding may add this many elements to what the file held; a larger result is computed
-_VIEWS = ("identity", "reshape")  # folding these copies nothing
 
 Shape = tuple[int, ...]
 
@@ -67,7 +66,9 @@ class Tensor:
     @cached_property
     def _attribute(self) -> ir.Attribute:
         assert self.data is not None
-        return dense(self.data, self.element)
+        spend_briefly(self.data.nbytes, what := f"a constant of shape {list(self.shape)}")
+        spend("generated_bytes", self.data.nbytes, what, once=(attribute := dense(self.data, self.element)))
+        return attribute
 
     def use(self) -> ir.Value:
         """The SSA value. A constant is emitted at each use, so it is always in the region that reads it."""
@@ -198,8 +199,7 @@ def emit(
         limits.check("tensor_bytes", math.prod(n or 1 for n in shape), f"the extent of the empty shape {list(shape)}")
         return constant(np.empty(shape, np.int8), element)
     if fold and all(t.data is not None for t in tensors) and size <= sum(t.size for t in tensors) + _FOLD_GROWTH:
-        if name not in _VIEWS and size > _FOLD_GROWTH:  # a small one counts only if it outlives its node
-            spend("generated_bytes", size * NUMPY_TYPES[element].itemsize, f"a constant of shape {list(shape)}")
+        spend_briefly(size * NUMPY_TYPES[element].itemsize, f"a constant of shape {list(shape)}")
         with np.errstate(all="ignore"):
             values = np.asarray(fold(*(t.data for t in tensors))).reshape(shape)
         return constant(values, element, next((t.layer for t in tensors if t.layer), None))

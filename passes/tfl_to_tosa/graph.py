@@ -8,7 +8,7 @@ from mlir import ir
 from tosajit.dialects import tfl, tosa
 from tosajit.dialects.attributes import from_attribute
 from tosajit.dialects.errors import Error, LimitError, NodeSupport, UnsupportedError, require
-from tosajit.dialects.limits import limits, spend
+from tosajit.dialects.limits import limits, spend, spend_briefly
 from tosajit.dialects.locations import layer_of
 from tosajit.dialects.modules import body, create, operations
 from tosajit.dialects.names import layer_name, layer_type
@@ -134,7 +134,8 @@ class _Scope:
         stated = tfl.TensorType.from_mlir(value.type)
         format = Format.of(stated)
         if source.name == "tfl.const":
-            return Operand.of(hold(tfl.value_of(source), format, layer_of(source)), format)
+            spend_briefly((values := tfl.value_of(source)).nbytes, f"a constant of type {stated}")
+            return Operand.of(hold(values, format, layer_of(source)), format)
         name = f"{tfl.function_name(self.subgraph)}/{from_attribute(source.attributes['tensor'])}"
         # LiteRT resets an int8 variable to its zero point, and any other to zero bits.
         first = format.zero_point if format.dtype == "int8" else 0

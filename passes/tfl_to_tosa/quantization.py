@@ -12,6 +12,7 @@ from tosajit.dialects.tosa.arithmetic import apply_scale
 
 from .operands import Format, Operand
 
+_PROVED_AT_ONCE = 128  # each channel takes tens of kilobytes while it is proved
 _SATURATED = 2.0**17  # a result this large saturates 16 bits, whatever the zero point
 
 
@@ -129,6 +130,9 @@ def _prove_multipliers(ratios: np.ndarray, output: Format) -> tuple[np.ndarray, 
 
     Both rules are monotonic, so they agree everywhere if they agree on both sides of each of the 255 steps.
     """
+    if len(ratios) > _PROVED_AT_ONCE:
+        first, second = (_prove_multipliers(half, output) for half in np.array_split(ratios, 2))
+        return first and second and (np.append(first[0], second[0]), np.append(first[1], second[1]))
     low, high = (bound - output.zero_point for bound in output.bounds)
     nearest, shift = fixed_point(ratios)
     with np.errstate(divide="ignore"):

@@ -193,7 +193,7 @@ class FunctionReader:
                 operands[position] = tuple(
                     map(operator.index, known(operands[position], "a shape")[1 : 4 * limits.rank + 2])
                 )
-        except (ir.MLIRError, AttributeError, LookupError, TypeError, ValueError):
+        except (ir.MLIRError, AttributeError, LookupError, RuntimeError, TypeError, ValueError):
             found = stated["implementation_attrs"][:200]
             raise UnsupportedError(f"expected a dictionary that lists operands under shapes, found {found}") from None
         attributes = custom.checked_attributes(name, attributes, _views(operands), results)

@@ -1,12 +1,13 @@
 """Reading convolutions, matrix products, pools and resizes as the few kernels that compute them all."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import replace
 
 import numpy as np
 
 from tosajit.dialects.errors import require
-from tosajit.dialects.limits import spend
+from tosajit.dialects.limits import spend, spend_briefly
 from tosajit.dialects.schedules import Sliding
 from tosajit.dialects.views import View
 
@@ -48,10 +49,7 @@ def _weighted(
         sliding = replace(_POINT, outputs=x.shape[1:3])
     if weights.values is None:
         weights = block.with_dense_rows(weights)
-    packed = 0 if weights.values is None else weights.view.size // (1 if weights.view.strides[0] else weights.shape[0])
-    spend(
-        "generated_bytes", 4 * packed + 8 * result.shape[-1], f"the packed weights and biases of {list(weights.shape)}"
-    )
+    _spend_on_packing(weights, result.shape[-1], (sliding, x.shape, zero_points))
     late_bias = bias if bias is not None and bias.values is None else None
     first = np.zeros(1, np.int32) if bias is None or late_bias else known(bias, "the bias")
     total = block.write(
@@ -64,6 +62,15 @@ def _weighted(
         macs=result.size * math.prod(sliding.window) * (x.shape[3] if name == "matmul" else 1),
     )
     return block.elementwise("add", [total, late_bias], result) if late_bias else total
+
+
+def _spend_on_packing(weights: Ref, channels: int, use: Hashable) -> None:
+    """Weights that are used again in the same way are stored once, as in a recurrent layer that was unrolled."""
+    spend("generated_bytes", 8 * channels, f"a bias of {channels:,} values")
+    if (data := weights.buffer.data) is not None:
+        size = 4 * weights.view.size // (1 if weights.view.strides[0] else weights.shape[0])
+        spend_briefly(size, what := f"packed weights of shape {list(weights.shape)}")
+        spend("generated_bytes", size, what, once=(data.ctypes.data, weights.view, use))
 
 
 def _as_matrix(block: Block, weights: Ref) -> Ref:

@@ -10,7 +10,7 @@ import numpy as np
 import tflite
 
 from tosajit.dialects.errors import Error, ModelError
-from tosajit.dialects.limits import budget, limits, spend
+from tosajit.dialects.limits import budget, limits, spend, spend_briefly
 from tosajit.dialects.signature import Quantization, Signature
 
 from .dataflow import check_dataflow
@@ -182,7 +182,9 @@ def _values(
     raw: np.ndarray, shape: tuple[int, ...], dtype: str, sparsity: tflite.SparsityParameters | None
 ) -> np.ndarray:
     count = math.prod(shape)
-    spend("generated_bytes", raw.size, "another constant")
+    spend_briefly(raw.size, "another constant")
+    is_copied = dtype in ("int4", "bool")
+    spend("generated_bytes", raw.size, "another constant", once=None if is_copied else (raw.ctypes.data, shape, dtype))
     if dtype == "int4":  # two to a byte, the low half first
         values = np.stack([raw.view(np.int8) << 4 >> 4, raw.view(np.int8) >> 4], axis=1).ravel()
     elif dtype in _NUMBERS:
