@@ -72,7 +72,7 @@ def multiply(
     return tosa.rescale(
         x,
         multiplier,
-        shift,
+        np.where(np.equal(multiplier, 0), 32, shift),  # TOSA requires |x| < 2^(shift - 1) even of a dead channel
         output.element if output else "i32",
         double_round=rounding is Rounding.DOUBLE,
         input_zero_point=zero_point,

@@ -62,7 +62,7 @@ class Child:
                 self._pipe.send((method, arguments))
                 result, failure = self._pipe.recv()
             except (EOFError, ConnectionError):
-                code, said = self._process.wait(), self._last_words(0)
+                code, said = self._process.wait(), self._said(0, slice(-2, None))
                 self.__exit__()
                 how = signal.strsignal(-code) if code < 0 else f"exit code {code}"
                 raise ExecutionError(f"{runtime} crashed ({how}){said}") from None
@@ -70,7 +70,7 @@ class Child:
                 self.__exit__()
                 raise
             if failure is not None:
-                said = self._last_words(logged) if method == "run_tosa" else ""
+                said = self._said(logged, slice(2)) if method == "run_tosa" else ""
                 raise ExecutionError(f"{runtime} failed: {failure[:500]}{said}")
             return result
 
@@ -90,11 +90,12 @@ class Child:
         self._finalizer = weakref.finalize(self, _stop, self._owner, self._process, self._pipe, self._log)
         self._pipe.send(self._content)
 
-    def _last_words(self, start: int) -> str:
+    def _said(self, start: int, which: slice) -> str:
+        """Some of the lines that it has logged since an offset."""
         end = os.fstat(self._log.fileno()).st_size
         lines = os.pread(self._log.fileno(), end - start, start).decode(errors="replace").splitlines()
         said = [line for line in lines if line.strip() and not line.startswith(("INFO", "WARNING: Different TOSA"))]
-        return f": {' '.join(said[-2:])[:500]}" if said else ""
+        return f": {' '.join(said[which])[:500]}" if said else ""
 
 
 def _stop(owner: int, process: subprocess.Popen, *files: Any) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from models import Model
-from reference import assert_same, litert, random
+from reference import assert_matches, assert_same, litert, random
 from samples import DIGITS, counter, difference, recurrent
 
 import tosajit
@@ -38,6 +38,16 @@ def test_the_flatbuffer_runs_in_the_reference_model(command, tosa_tools):
     assert graph["version"] == {"_major": 1, "_minor": 0, "_patch": 0, "_draft": False}
     ((block,),) = (region["blocks"] for region in graph["regions"])
     assert (block["name"], block["inputs"], block["outputs"]) == ("main", ["image"], ["probabilities"])
+
+
+def test_a_dead_channel_keeps_to_the_range_that_rescale_requires(tosa_tools):
+    """Converters give a channel with no weights a tiny scale, and so a bias near 2^30."""
+    m, scales = Model(), ([0.01, 1e-13], 0, 0)
+    x = m.input((1, 2, 2, 1), "int8", (1.0, 0))
+    weights, bias = m.constant([[[[90]]], [[[0]]]], "int8", scales), m.constant([5, 1 << 30], "int32", scales)
+    content = m.build(m.add("CONV_2D", x, weights, bias, shape=(1, 2, 2, 2), stride_h=1, stride_w=1))
+    assert_matches(content, backends=("tosa-ref",))
+    assert_matches(content)
 
 
 def test_tensor_names_are_unique_whatever_the_model_calls_them(folder, tosa_tools):
