@@ -54,6 +54,8 @@ class Target:
     """Whether a multiply-add can take one lane of a register as its scalar operand."""
     lacks: tuple[str, ...] = ()
     """Features that LLVM must not use, although the CPU's name may imply them."""
+    threaded: bool = False
+    """Whether threads share each step, which then needs tasks that divide evenly. It changes no result."""
     l1_bytes: int = 32 << 10
     l2_bytes: int = 512 << 10
 

@@ -43,7 +43,7 @@ def _to_kernels(module: ir.Module, options: Options) -> None:
     if found := violations(module):
         reasons = "".join(f"\n  {f'{layer}: ' if layer else ''}{reason}" for layer, reason in found[:20])
         raise UnsupportedError(f"expected valid TOSA 1.0 for the integer and float profiles, found:{reasons}")
-    tosa_to_kernels(module, options.target, options.opt_level)
+    tosa_to_kernels(module, replace(options.target, threaded=options.threaded), options.opt_level)
     kernel.verify(module)
 
 

@@ -101,7 +101,7 @@ def _fit_half(weights: np.ndarray) -> bool:
         return all((part.astype(np.float16) == part).all() for part in (weights[:, :4], weights))
 
 
-def plan_matmul(node: Node, target: Target, rival: Callable[[Node, Target, float], Plan | None]) -> Plan:
+def plan_matmul(node: Node, target: Target, rival: Callable[[Node, Product], Plan | None]) -> Plan:
     """`rival` is another way to run the node, which gives a plan if it needs fewer cycles."""
     (x, weights), sliding = node.inputs, node.attributes["sliding"]
     pixels, channels = sliding.outputs[0] * sliding.outputs[1], weights.shape[2]
@@ -114,9 +114,9 @@ def plan_matmul(node: Node, target: Target, rival: Callable[[Node, Target, float
     arithmetic = arithmetic_of(node, values, target, "sdot" if wasteful else target.byte_dot)
     dot = arithmetic.dot
     product = Product(sliding, x.shape[3], channels, dot, target)
-    cycles, rows, columns, strip = product.choose()
-    if plan := rival(node, target, cycles):
+    if plan := rival(node, product):
         return plan
+    _, rows, columns, strip = product.choose()
     step = product.step(tiles(length, dot.group), rows)
     staged = x.element != dot.operand or bool(arithmetic.input_offset or length % dot.group) or _is_padded(sliding, x)
     if arithmetic.weights is not None:

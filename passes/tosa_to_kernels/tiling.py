@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tosajit.dialects.schedules import Sliding
 from tosajit.dialects.target import Dot, Target, width
 
 _FMA_LATENCY = 4.3
+_THREAD_COUNTS = (2, 2, 2, 2, 4, 4, 8)  # threaded code serves any number; these are the likely ones
 _MOST_ROWS = 8  # each may need an address register
 
 
@@ -79,9 +80,26 @@ class Product:
             finish += rows * (vectors.bit_count() - 1) * (self.dot.name != "fma")
             per_tile = (groups * self.turn_cycles(rows, vectors) + finish) * tiles(self.channels, vectors * lanes)
             for strip, overhead in self._strips(rows):
-                cost = tiles(height, strip) * (tiles(strip * wide, rows) * per_tile + overhead)
+                each = tiles(strip * wide, rows) * per_tile + overhead
+                cost = self.shared(each, tiles(height, strip), tiles(self.channels, vectors * lanes), strip)
                 candidates.append((cost, rows, vectors * lanes, strip))
         return min(candidates)
+
+    def alone(self) -> "Product":
+        """Choices that change how floats round are made for one thread, whatever the number."""
+        return replace(self, target=replace(self.target, threaded=False))
+
+    def shared(self, cycles: float, strips: int, panels: int, height: int) -> float:
+        """The cycles of all threads, if each strip of `height` output rows takes `cycles`, and the slowest decides."""
+        if not self.target.threaded:
+            return strips * cycles
+        # Threads that divide a strip each stage all of it, and take each pixel's cache lines from one another.
+        divided = height * self.sliding.outputs[1] * (20 + self.depth * width(self.dot.operand) / 16)
+        costs = [
+            threads * (tiles(strips * panels, threads) * cycles / panels + divided * bool(strips % threads))
+            for threads in _THREAD_COUNTS
+        ]
+        return sum(costs) / len(costs)
 
     def _strips(self, rows: int) -> list[tuple[int, float]]:
         """Heights that keep a strip's input and output in cache, each with the cycles to fetch what it reads."""
@@ -93,7 +111,9 @@ class Product:
         per_row = row_bytes * sliding.stride[0] + (0 if streamed else wide * self.channels * operand)
         least = min(height, tiles(rows, wide))
         most = min(height, max(least * (4 if wide == 1 else 1), room // per_row))
-        even = [tiles(height, count) for count in range(tiles(height, most), tiles(height, most) + 3)]
+        fewest = tiles(height, most)
+        counts = [fewest, fewest + 1, fewest + 2, *(tiles(fewest, n) * n for n in _THREAD_COUNTS if target.threaded)]
+        even = [tiles(height, count) for count in counts]
         heights = {*even, *(min(tiles(h, least) * least, height) for h in even), max(most // least * least, least)}
         heights = {h for h in heights if h >= least}
         return [(h, sliding.span(0, h) * row_bytes / 32 + weights / (32 if streamed else 256) + 20) for h in heights]

@@ -40,7 +40,9 @@ def _best_count(node: Node, target: Target) -> int:
     if channels > lanes or sliding.window[1] == 1 or sliding.dilation[1] > 1:
         return 1
     counts = [n for n in range(1, 3 * lanes // channels + 1) if sliding.outputs[1] % n == 0]
-    cycles = {n: Product(_merged(sliding, n), x.shape[3], n * channels, dot, target).choose()[0] for n in counts}
+    cycles = {
+        n: Product(_merged(sliding, n), x.shape[3], n * channels, dot, target).alone().choose()[0] for n in counts
+    }
     best = min(counts, key=cycles.__getitem__)
     return best if cycles[best] < 0.9 * cycles[1] else 1
 

@@ -5,7 +5,7 @@ For integers the 2x2 form is exact: doubling the filter transform along each axi
 """
 
 import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from .packing import Plan, arithmetic_of, bias_panels, pack
 from .tiling import Product, tiles
 
 
-def plan_winograd(node: Node, target: Target, direct_cycles: float) -> Plan | None:
-    (x, weights), sliding = node.inputs, node.attributes["sliding"]
+def plan_winograd(node: Node, direct: Product) -> Plan | None:
+    (x, weights), sliding, target = node.inputs, direct.sliding, direct.target
     depth, channels, values = x.shape[3], weights.shape[2], weights.values
     dot = DOTS["fma" if x.element == "f32" else target.word_dot]
     plain = sliding.window == (3, 3) and sliding.stride == sliding.dilation == (1, 1)
@@ -27,13 +27,12 @@ def plan_winograd(node: Node, target: Target, direct_cycles: float) -> Plan | No
     # An integer sum must survive being multiplied by 4, and a float weight being added to others.
     if (9 * depth * 255 * 128 * 4 >= 1 << 31) if dot.name != "fma" else not np.isfinite(values).all():
         return None
-    product, choices = Product(sliding, depth, channels, dot, target), []
-    for size in (2, 4) if dot.name == "fma" else (2,):
-        if min(sliding.outputs) >= size:
-            choices.append((*_choose(product, size), size))
-    if not choices or min(choices)[0] > 0.9 * direct_cycles:
+    product = replace(direct, dot=dot)
+    sizes = [size for size in ((2, 4) if dot.name == "fma" else (2,)) if min(sliding.outputs) >= size]
+    cycles, size = min(((_choose(product.alone(), size)[0], size) for size in sizes), default=(math.inf, 0))
+    if cycles > 0.9 * direct.alone().choose()[0]:
         return None
-    _, rows, columns, strip, size = min(choices)
+    _, rows, columns, strip = _choose(product, size)
     arithmetic = arithmetic_of(node, values, target, dot.name)
     assert arithmetic.weights is not None
     step = product.step(depth // dot.group, rows)
@@ -66,14 +65,13 @@ def _choose(product: Product, size: int) -> tuple[float, int, int, int]:
     fetch = weight_bytes / (32 if weight_bytes <= 8 * target.l2_bytes else 5)
     most = min(height, max(target.l2_bytes // 2 // (patch_bytes * wide), tiles(12, wide)))
     candidates = []
-    for strip in range(max(1, most // 4), most + 1):
+    for strip in range(max(1, most // 8), most + 1):
         spilled = strip * wide * patch_bytes / 16 * (strip * wide * patch_bytes > target.l1_bytes)
         for rows, vectors in product.tile_shapes(strip * wide):
             turn = depth // dot.group * product.turn_cycles(rows, vectors) + rows * vectors + 4
             products = tiles(strip * wide, rows) * tiles(channels, vectors * lanes) * points * turn
-            cycles = tiles(height, strip) * (
-                max(products, fetch) + min(products, fetch) / 2 + strip * wide * transforms + spilled
-            )
+            each = max(products, fetch) + min(products, fetch) / 2 + strip * wide * transforms + spilled
+            cycles = product.shared(each, tiles(height, strip), tiles(channels, vectors * lanes), strip * size)
             candidates.append((cycles, rows, vectors * lanes, strip))
     return min(candidates)
 

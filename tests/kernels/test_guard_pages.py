@@ -1,7 +1,6 @@
 """Kernels stay inside their buffers. Each buffer lies against a page that may not be touched: first the page after
 it, then the page before. A stray access ends the process, which is how these tests fail."""
 
-
 import numpy as np
 import pytest
 from guards import run_guarded
