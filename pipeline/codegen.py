@@ -13,10 +13,9 @@ from mlir.dialects.llvm import translate_module_to_llvmir
 from tosajit.dialects.modules import functions, run_upstream
 from tosajit.dialects.target import Target
 
+_TO_LIBM = "convert-math-to-llvm, convert-math-to-libm"  # for what plain loops call and LLVM has no intrinsic for
 _TO_LLVM = """
-    convert-scf-to-cf, convert-vector-to-llvm, convert-math-to-llvm, convert-math-to-libm, arith-expand,
-    finalize-memref-to-llvm, convert-func-to-llvm{use-bare-ptr-memref-call-conv}, convert-arith-to-llvm,
-    convert-index-to-llvm, convert-cf-to-llvm, convert-ub-to-llvm, reconcile-unrealized-casts"""
+    convert-scf-to-cf, convert-func-to-llvm{use-bare-ptr-memref-call-conv}, convert-to-llvm, reconcile-unrealized-casts"""
 
 # What a spinning thread does between looks.
 _RELAX = {
@@ -45,6 +44,8 @@ class Unit:
             cpu=target.cpu, features=features, opt=2, reloc="pic", codemodel="small"
         )
         threaded = "tosajit_share" in functions(module)
+        if any(name.startswith("plain_") for name in functions(module)):
+            run_upstream(module.operation, _TO_LIBM, verify_each=False)
         run_upstream(module.operation, _TO_LLVM, verify_each=False)
         self.code = self._parse(translate_module_to_llvmir(module.operation))
         if threaded:
