@@ -1,7 +1,5 @@
 """From a source to a verified module in a context of its own."""
 
-import re
-
 from mlir import ir
 
 from tosajit.dialects.errors import InputError, ModelError, UnsupportedError
@@ -10,6 +8,7 @@ from tosajit.dialects.modules import describe, new_context, stage_of
 
 from . import tosa_files
 from .foreign import accelerator_model
+from .legibility import require_legible
 from .options import InputShapes
 from .printing import is_abridged
 from .probe import refuse_fatal
@@ -53,18 +52,12 @@ def _parse(source: Source) -> ir.Module:
         refuse_fatal(content)
     try:
         module = ir.Module.parse(content, new_context())
-        _decode_strings(module)
     except ir.MLIRError as error:
         reasons = describe(error).replace('"-":', "line ")
         raise ModelError(f"expected valid MLIR, found an error at {reasons}") from None
-    except (RuntimeError, UnicodeError):  # the first is how the bindings fail on a diagnostic that quotes such a name
+    except (RuntimeError, UnicodeError):  # the bindings cannot decode a diagnostic that quotes such a name
         raise ModelError("expected valid MLIR, found a name in it that is not UTF-8") from None
+    require_legible(module)
     if source.kind == "tosa":
         tosa_files.restore(module)
     return module
-
-
-def _decode_strings(module: ir.Module) -> None:
-    """MLIR's strings hold any bytes, which it prints as escapes. Python can read them only if they are UTF-8."""
-    text = module.operation.get_asm(binary=True, large_elements_limit=0, enable_debug_info=True, use_local_scope=True)
-    re.sub(rb"\\\\|\\([0-9A-F]{2})", lambda escape: bytes.fromhex((escape[1] or b"").decode()), text).decode()

@@ -13,8 +13,10 @@ from contextlib import suppress
 from mlir import ir
 
 from tosajit.dialects.errors import ModelError
-from tosajit.dialects.modules import new_context, stage_of, walk
+from tosajit.dialects.modules import new_context, stage_of
 from tosajit.dialects.tosa.validation import violations
+
+from .legibility import require_legible
 
 _SECONDS, _BYTES_A_SECOND = 3, 1 << 20
 _SURVIVED = b"\0"
@@ -66,12 +68,9 @@ def _read(content: bytes) -> None:
     signal.setitimer(signal.ITIMER_PROF, _SECONDS + len(content) / _BYTES_A_SECOND)
     with suppress(Exception), new_context():
         module = ir.Module.parse(content)
-        module.operation.get_asm(large_elements_limit=16, enable_debug_info=True)
+        require_legible(module)
         if stage_of(module) == "tosa":
             violations(module)
-            for op in walk(module.operation):
-                if op.name == "tosa.custom":
-                    ir.Attribute.parse(op.attributes["implementation_attrs"].value)
     os.write(2, _SURVIVED)
 
 

@@ -180,6 +180,12 @@ def test_a_name_that_is_not_utf8():
         tosajit.compile(pool("1x2x2x2xf32").replace(b"@main", rb'@"\FF"'))
 
 
+@pytest.mark.parametrize("value", ["array<ui8: 1>", "{inner = array<ui8: 1>}", f"{2**100} : i128"])
+def test_an_attribute_that_the_bindings_cannot_read(value):
+    with pytest.raises(tosajit.Error, match=r"cannot (be )?read"):
+        tosajit.compile(pool("1x2x2x2xf32").replace(b"{kernel", f"{{odd = {value}, kernel".encode()))
+
+
 BOTTOMLESS = b"func.func @main() attributes {a = " + b"[" * 1_000_000
 
 
