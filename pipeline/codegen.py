@@ -15,7 +15,8 @@ from tosajit.dialects.target import Target
 
 _TO_LIBM = "convert-math-to-llvm, convert-math-to-libm"  # for what plain loops call and LLVM has no intrinsic for
 _TO_LLVM = """
-    convert-scf-to-cf, convert-func-to-llvm{use-bare-ptr-memref-call-conv}, convert-to-llvm, reconcile-unrealized-casts"""
+    convert-scf-to-cf, convert-func-to-llvm{use-bare-ptr-memref-call-conv},
+    convert-to-llvm, reconcile-unrealized-casts"""
 
 # What a spinning thread does between looks.
 _RELAX = {

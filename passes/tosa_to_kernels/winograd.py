@@ -10,7 +10,7 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from tosajit.dialects.schedules import WINOGRAD_POINTS, Winograd
-from tosajit.dialects.target import DOTS, Target, width
+from tosajit.dialects.target import DOTS, width
 
 from .graph import Node, Ref
 from .packing import Plan, arithmetic_of, bias_panels, pack
@@ -19,7 +19,7 @@ from .tiling import Product, tiles
 
 def plan_winograd(node: Node, direct: Product) -> Plan | None:
     (x, weights), sliding, target = node.inputs, direct.sliding, direct.target
-    depth, channels, values = x.shape[3], weights.shape[2], weights.values
+    depth, values = x.shape[3], weights.values
     dot = DOTS["fma" if x.element == "f32" else target.word_dot]
     plain = sliding.window == (3, 3) and sliding.stride == sliding.dilation == (1, 1)
     if not plain or values is None or x.element == "i16" or depth % dot.group or depth < 8:
