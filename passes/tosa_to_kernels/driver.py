@@ -38,7 +38,7 @@ def tosa_to_kernels(module: ir.Module, target: Target, opt_level: int = 2) -> No
     """Fuse the ops into kernels, choose their tiles and pack their weights. Level 0 leaves each op to plain loops."""
     with module.context, ir.Location.unknown():
         source, lowered = entry_function(module), ir.Module.create()
-        nodes = FunctionReader(PlainFunctions(lowered, opt_level == 0)).function(source)
+        nodes = FunctionReader(None if opt_level else PlainFunctions(lowered)).function(source)
         widen_narrow_convolutions(nodes, target)
         groups = fuse(nodes)
         with ir.InsertionPoint.at_block_begin(lowered.body):

@@ -13,22 +13,21 @@ from .graph import Block, Ref
 # otherwise than the specification: its integer RESIZE truncates a negative position instead of flooring it. It has no
 # loops for TRANSPOSE_CONV2D.
 _ALWAYS_OURS = {"reshape", "identity", "gather", "scatter", "intdiv", "resize", "transpose_conv2d"}
-_RARE = {"conv3d"}
 _LARGEST_INLINE = 513  # zero points, multipliers and tables must stay constants for upstream's patterns
 
 
 class PlainFunctions:
-    def __init__(self, module: ir.Module, everything: bool) -> None:
-        self.module, self.everything = module, everything
+    def __init__(self, module: ir.Module) -> None:
+        self.module = module
         self.names: dict[str, str] = {}
 
-    def takes(self, op: ir.Operation, has_kernel: bool) -> bool:
+    def takes(self, op: ir.Operation) -> bool:
         name = op.name.removeprefix("tosa.")
-        if not has_kernel:
-            return name in _RARE
         tensors = [value.type for value in (*op.operands, *op.results) if isinstance(value.type, ir.RankedTensorType)]
         odd = any(str(tensor.element_type) in ("i1", "i4", "i48") for tensor in tensors)  # not as wide as in memory
-        return self.everything and name not in _ALWAYS_OURS and not odd
+        # To ignore NaN in a reduction, upstream keeps a buffer of i1, which it then cannot lower.
+        odd |= name.startswith("reduce") and "nan_mode" in op.attributes and "IGNORE" in str(op.attributes["nan_mode"])
+        return name not in _ALWAYS_OURS and not odd
 
     def call(self, block: Block, op: ir.Operation, operands: Sequence[Any], output: Ref) -> Ref:
         passed = [i for i, value in enumerate(op.operands) if not _is_inline(op, i, value)]

@@ -86,7 +86,7 @@ def _fresh(value: ir.Value) -> Ref:
 
 
 class FunctionReader:
-    def __init__(self, plain: PlainFunctions) -> None:
+    def __init__(self, plain: PlainFunctions | None) -> None:
         self.plain = plain
         self.values: dict[ir.Value, Any] = {}
         self.depth = 0
@@ -174,10 +174,9 @@ class FunctionReader:
         results = [_view(result) for result in op.results]
         if op.name == "tosa.custom":
             return self._custom(block, attributes, operands, results)
-        is_plain = self.plain.takes(op, name in READERS)
-        require((name in READERS or is_plain) and op.name.startswith("tosa."), "the op is not supported")
+        require(name in READERS and op.name.startswith("tosa."), "the op is not supported")
         contracts.verify(name, attributes, _views(operands), results[0])
-        if is_plain:
+        if self.plain and self.plain.takes(op):
             return [self.plain.call(block, op, operands, _fresh(op.result))]
         return _listed(READERS[name](block, Op(name, attributes, results), *operands))
 

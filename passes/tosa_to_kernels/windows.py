@@ -85,6 +85,26 @@ def conv2d(block: Block, op: Op, x: Ref, weights: Ref, bias: Ref, *zero_points: 
     return _weighted(block, "matmul", op.result, x, _as_matrix(block, weights), bias, sliding, zeros)
 
 
+@reads("conv3d")
+def conv3d(block: Block, op: Op, x: Ref, weights: Ref, bias: Ref, *zero_points: Ref) -> Ref:
+    """The planes under each output plane are laid side by side as channels, which leaves a 2D convolution."""
+    (batches, _, *plane, depth), (channels, taps, *window, _) = x.shape, weights.shape
+    (front, back), planes, zeros = op["pad"][:2], op.result.shape[1], tuple(map(zero_point, zero_points))
+    if front or back:
+        padded, fill = Ref.new(x.element, (batches, front + x.shape[1] + back, *x.shape[2:])), np.array(zeros[:1])
+        x = block.write("pad", [x, Ref.constant(fill, x.element)], padded, padding=(0, 0, front, back, *[0] * 6))
+    batch, deep, down, along, across = x.view.strides
+    strides = (batch, deep * op["stride"][0], down, along, deep * op["dilation"][0], across)
+    stacked = x.seen(replace(x.view, shape=(batches, planes, *plane, taps, depth), strides=strides))
+    image = block.reshape(stacked, (batches * planes, *plane, taps * depth))
+    matrix = block.reshape(
+        weights.seen(weights.view.select((2, 3, 1, 4, 0))), (1, weights.view.size // channels, channels)
+    )
+    sliding = Sliding(tuple(window), op["stride"][1:], op["dilation"][1:], op["pad"][2::2], op.result.shape[2:4])
+    result = View.dense(op.result.element, (batches * planes, *op.result.shape[2:]))
+    return block.reshape(_weighted(block, "matmul", result, image, matrix, bias, sliding, zeros), op.result.shape)
+
+
 @reads("matmul")
 def matmul(block: Block, op: Op, a: Ref, b: Ref, *zero_points: Ref) -> Ref:
     x = block.reshape(a, (*a.shape[:2], 1, a.shape[2]))

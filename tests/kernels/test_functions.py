@@ -48,3 +48,13 @@ def test_pow_has_the_special_cases_of_c_and_exact_powers():
         want = np.array([np.float64(a) ** np.float64(b) for a, b in zip(x, y, strict=True)]).astype(np.float32)
     defined = ~((x == -1) & np.isnan(y))
     np.testing.assert_array_equal(compiled("pow", 2, x.size)(x, y)[0][defined], want[defined])
+
+
+@pytest.mark.parametrize("opt_level", [0, 2])
+def test_a_reduction_can_ignore_nan(opt_level):
+    source = b"""func.func @main(%x: tensor<2x3xf32>) -> tensor<2x1xf32> {
+      %y = tosa.reduce_max %x {axis = 1 : i32, nan_mode = IGNORE} : (tensor<2x3xf32>) -> tensor<2x1xf32>
+      return %y : tensor<2x1xf32>
+    }"""
+    x = np.array([[1, math.nan, 2], [math.nan, -3, -4]], np.float32)
+    assert tosajit.compile(source, opt_level=opt_level)(x)[0].tolist() == [[2], [-3]]
