@@ -128,9 +128,14 @@ def signatures(function: ir.Operation) -> list[Signature]:
         return []
     entries = from_attribute(function.attributes["tosajit.signatures"])
     try:
-        return [
+        found = [
             Signature(str(s["key"]), *(tuple((str(n), int(i)) for n, i in s[side]) for side in ("inputs", "outputs")))
             for s in entries
         ]
     except (KeyError, TypeError, ValueError):
         raise ModelError(f"expected signatures with key, inputs and outputs, found {entries}") from None
+    for side in ("input", "output"):
+        count = sum("tosajit.state" not in attributes for _, attributes in _entries(function, side))
+        if outside := [i for s in found for _, i in getattr(s, f"{side}s") if not 0 <= i < count]:
+            raise ModelError(f"expected a signature to name one of the {count} {side}s, found position {outside[0]}")
+    return found

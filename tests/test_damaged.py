@@ -7,6 +7,7 @@ import sys
 import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 from models import Model
 from samples import dense
@@ -107,6 +108,10 @@ def module(arguments, *lines, result):
     return f"func.func @main({parameters}) -> tensor<{result}> {{\n{lines}\nreturn %r : tensor<{result}>\n}}".encode()
 
 
+def constant(name, value, type):
+    return f'%{name} = "tosa.const"() {{values = dense<{value}> : tensor<{type}>}} : () -> tensor<{type}>'
+
+
 def custom(name, arguments, result, attributes="{}"):
     values, types = ", ".join(f"%{x}" for x in "abcd"[: len(arguments)]), ", ".join(f"tensor<{x}>" for x in arguments)
     stated = f'{{domain_name = "tosajit", operator_name = "{name}", implementation_attrs = "{attributes}"}}'
@@ -147,9 +152,8 @@ def pool(result, kernel="2, 2", stride="2, 2"):
 def convolution(result, weights="3x1x1x2xf32"):
     window = "acc_type = f32, dilation = array<i64: 1, 1>, stride = array<i64: 1, 1>, pad = array<i64: 0, 0, 0, 0>"
     types = ", ".join(f"tensor<{type}>" for type in ("1x4x4x2xf32", weights, *["1xf32"] * 3))
-    zero = '%z = "tosa.const"() {values = dense<0.0> : tensor<1xf32>} : () -> tensor<1xf32>'
     line = f"%r = tosa.conv2d %a, %b, %z, %z, %z {{{window}}} : ({types}) -> tensor<{result}>"
-    return module(["1x4x4x2xf32", weights], zero, line, result=result)
+    return module(["1x4x4x2xf32", weights], constant("z", 0.0, "1xf32"), line, result=result)
 
 
 @pytest.mark.parametrize("opt_level", [0, 2])
@@ -167,6 +171,43 @@ def convolution(result, weights="3x1x1x2xf32"):
 def test_a_shape_that_mlir_does_not_verify(content, message, opt_level):
     with pytest.raises(tosajit.Error, match=message):
         tosajit.compile(content, opt_level=opt_level)
+
+
+SHIFTED = [
+    constant("n", 40, "1x1xi32"),
+    "%i = tosa.arithmetic_right_shift %a, %n {round = false} : (tensor<1x1xi32>, tensor<1x1xi32>) -> tensor<1x1xi32>",
+]
+RESCALED = [
+    *map(constant, "msyz", (1, 48, 0, 0), ("1xi16", "1xi8", "1xi48", "1xi32")),
+    "%i = tosa.rescale %a, %m, %s, %y, %z {scale32 = false, rounding_mode = SINGLE_ROUND, per_channel = false,",
+    "input_unsigned = false, output_unsigned = false}",
+    ": (tensor<1x1xi48>, tensor<1xi16>, tensor<1xi8>, tensor<1xi48>, tensor<1xi32>) -> tensor<1x1xi32>",
+]
+
+
+@pytest.mark.parametrize(
+    ("element", "lines", "value"),
+    [("i32", SHIFTED, np.int32(1 << 12)), ("i48", RESCALED, np.int64(1 << 52))],
+    ids=["a shift by more than the width", "an i48 that does not fit"],
+)
+def test_an_index_that_tosa_leaves_undefined_is_still_checked(element, lines, value):
+    content = module(
+        [f"1x1x{element}", "1x4x1xi8"],
+        *lines,
+        constant("one", 1, "1x1xi32"),
+        "%j = tosa.add %i, %one : (tensor<1x1xi32>, tensor<1x1xi32>) -> tensor<1x1xi32>",
+        "%r = tosa.gather %b, %j : (tensor<1x4x1xi8>, tensor<1x1xi32>) -> tensor<1x1x1xi8>",
+        result="1x1x1xi8",
+    )
+    model = tosajit.compile(content)
+    with pytest.raises(tosajit.Error, match="index"):
+        model(np.full((1, 1), value), np.zeros((1, 4, 1), np.int8))
+
+
+def test_a_signature_of_a_missing_input():
+    stated = b'attributes {tosajit.signatures = [{key = "k", inputs = [["x", 1]], outputs = []}]} {\n'
+    with pytest.raises(tosajit.Error, match="one of the 1 inputs, found position 1"):
+        tosajit.compile(pool("1x2x2x2xf32").replace(b"{\n", stated, 1))
 
 
 def test_every_compilation_verifies_its_kernels(monkeypatch):

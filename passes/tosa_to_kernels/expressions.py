@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tosajit.dialects.attributes import NUMPY_TYPES
-from tosajit.dialects.kernel import Step
+from tosajit.dialects.kernel import Step, stored
 
 from .graph import Ref
 
@@ -32,7 +32,8 @@ class Expr:
 
     @property
     def range(self) -> Range:
-        low, high = type_range(self.element)
+        """Index checks are dropped on the strength of this, so it holds for whatever the register may contain."""
+        low, high = type_range(stored(self.element) if self.element in ("i4", "i48") else self.element)
         return self.known if self.known and low <= self.known[0] and self.known[1] <= high else (low, high)
 
     @property
@@ -52,7 +53,8 @@ class Expr:
     def _monotonic(self, op: str, other: Expr | float, function: np.ufunc) -> Expr:
         """An op whose extremes are at the corners of its operands' ranges."""
         other = self.like(other)
-        if self.is_float or (op.endswith("shift") and not 0 <= other.range[0] <= other.range[1] < 64):
+        wraps = op.endswith("shift") and not 0 <= other.range[0] <= other.range[1] < int(self.element[1:])
+        if self.is_float or wraps:
             return self.apply(op, other)
         corners = function.outer(np.array(self.range, object), np.array(other.range, object))
         return self.apply(op, other, known=(corners.min(), corners.max()))
