@@ -149,7 +149,7 @@ def _drawing(function: ir.Operation, ops: list[ir.Operation], first: int) -> Jso
     ]
     writers = {value: box for box, (_, _, results) in enumerate(entries) for value in results}
     parents = [list(dict.fromkeys(writers[v] for v in operands if v in writers)) for _, operands, _ in entries]
-    layout = lay_out(parents)
+    layout = lay_out(parents, len(arguments))
     wires: list[list[int]] = [[] for _ in entries]
     for (box, _), x in layout.wires.items():
         wires[box].append(round(x))

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 BOX, WIRE = 188, 14
 """The widths of a place, with its margins."""
 
-_WIRE_WEIGHT = 0.001  # so that wires make way, and a chain of boxes stays straight
+_LIGHT = 0.001  # the weight of wires and constants, so that they make way and a chain of boxes stays straight
+_RETURN = 0.9  # each box moves a little toward the middle, or a long graph would drift sideways
 
 
 @dataclass(frozen=True)
@@ -18,44 +19,47 @@ class Layout:
     """Where the edges from a box pass a row, by box and row. They share one wire."""
 
 
-def lay_out(parents: Sequence[Sequence[int]]) -> Layout:
-    """`parents` lists for each box the earlier ones that it reads."""
-    rows = _rows(parents)
-    last = list(rows)
+def lay_out(parents: Sequence[Sequence[int]], inputs: int) -> Layout:
+    """`parents` lists for each box the earlier ones that it reads. The first boxes are the graph's inputs."""
+    constant: list[bool] = []
     for box, sources in enumerate(parents):
+        constant.append(box >= inputs and all(constant[source] for source in sources))
+    rows = _rows(parents, constant)
+    members: dict[int, set[int]] = defaultdict(set)
+    for box, sources in enumerate(parents):
+        members[rows[box]].add(box)
         for source in sources:
-            last[source] = max(last[source], rows[box])
-    members = defaultdict(list)
-    for box, row in enumerate(rows):
-        for passed in range(row, max(last[box], row + 1)):
-            members[passed].append(box)
+            for row in range(rows[source] + 1, rows[box]):
+                members[row].add(source)
 
     x: dict[tuple[int, int], float] = {}
     for row in sorted(members):
-        wanted = {}
+        places: dict[int, tuple[float, float, float]] = {}
         for box in members[row]:
-            above = [box] if rows[box] < row else parents[box]
-            if weights := {source: 1 if rows[source] == row - 1 else _WIRE_WEIGHT for source in above}:
-                wanted[box] = sum(x[source, row - 1] * w for source, w in weights.items()) / sum(weights.values())
-        placed = sorted(wanted, key=lambda box: (round(wanted[box]), rows[box] < row))
-        fresh = [box for box in members[row] if box not in wanted]  # constants, which go to the left
-        edge = wanted[placed[0]] if placed else 0.0
-        places = [(edge, BOX, _WIRE_WEIGHT)] * len(fresh)
-        places += [(wanted[box], BOX, 1) if rows[box] == row else (wanted[box], WIRE, _WIRE_WEIGHT) for box in placed]
-        x |= zip(((box, row) for box in fresh + placed), _spread(places), strict=True)
+            if rows[box] < row:
+                places[box] = x[box, row - 1], WIRE, _LIGHT
+            elif weights := {s: 1 if rows[s] == row - 1 and not constant[s] else _LIGHT for s in parents[box]}:
+                mean = sum(x[source, row - 1] * weight for source, weight in weights.items()) / sum(weights.values())
+                places[box] = mean * _RETURN, BOX, _LIGHT if constant[box] else 1
+        left = min((wanted for wanted, _, _ in places.values()), default=0.0)
+        places = {box: (left - 1, BOX, _LIGHT) for box in members[row] if box not in places} | places
+        order = sorted(places, key=lambda box: (round(places[box][0]), rows[box] < row, box))
+        x |= zip(((box, row) for box in order), _spread([places[box] for box in order]), strict=True)
     return Layout(rows, [x.pop((box, row)) for box, row in enumerate(rows)], x)
 
 
-def _rows(parents: Sequence[Sequence[int]]) -> list[int]:
-    """Each box below all that it reads, and one that reads nothing just above its first reader."""
+def _rows(parents: Sequence[Sequence[int]], constant: Sequence[bool]) -> list[int]:
+    """Each box just below all that it reads, but an input or a constant just above its first reader."""
     rows: list[int] = []
     for sources in parents:
         rows.append(1 + max((rows[source] for source in sources), default=-1))
     first_reader: dict[int, int] = {}
-    for box, sources in enumerate(parents):
-        for source in sources:
+    for box in reversed(range(len(rows))):
+        if box in first_reader and (constant[box] or not parents[box]):
+            rows[box] = first_reader[box] - 1
+        for source in parents[box]:
             first_reader[source] = min(first_reader.get(source, rows[box]), rows[box])
-    return [row if parents[box] else first_reader.get(box, 1) - 1 for box, row in enumerate(rows)]
+    return rows
 
 
 def _spread(places: Sequence[tuple[float, float, float]]) -> list[float]:

@@ -269,7 +269,7 @@ function choose(i, clicked) {
   chosen = i;
   for (const element of views[i]) element.classList.add("picked");
   if (!clicked?.closest("#graph")) $("#graph .node.picked").scrollIntoView({ block: "center", inline: "center" });
-  if (!clicked?.closest("#nodes")) rows[i].scrollIntoView({ block: "nearest" });
+  if (!clicked?.closest("#nodes")) rows[i].scrollIntoView({ block: "center" });
   showDetails(nodes[i]);
   showStages();
 }
@@ -298,6 +298,10 @@ addEventListener("hashchange", chooseFirst);
 $("#filter").addEventListener("input", (event) => filter(event.target.value));
 $("#wrap").addEventListener("change", (event) => $("#stages").classList.toggle("wrap", event.target.checked));
 $("#constants").addEventListener("change", showStages);
+$("#wide").addEventListener("click", (event) => {
+  event.target.setAttribute("aria-pressed", document.body.classList.toggle("wide"));
+  zoom(1);
+});
 $("#smaller").addEventListener("click", () => zoom(1 / 1.4));
 $("#larger").addEventListener("click", () => zoom(1.4));
 

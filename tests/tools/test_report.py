@@ -124,6 +124,8 @@ def test_800_nodes(show, tmp_path):
     page.click("#nodes tbody tr:visible")
     assert 0 < page.locator("#graph .node.picked").bounding_box()["y"] < 900
     assert "tosa.mul" in page.inner_text("[data-stage=tosa]")
+    page.click("#wide")
+    assert page.locator("#drawing").bounding_box()["width"] > 1000
 
 
 def test_the_command_writes_the_page_and_spares_the_model(command):
@@ -135,7 +137,7 @@ def test_the_command_writes_the_page_and_spares_the_model(command):
 @given(st.lists(st.sets(st.integers(0, 99), max_size=3), min_size=1, max_size=40))
 def test_in_the_layout_edges_go_down_and_nothing_overlaps(choices):
     parents = [sorted({choice % box for choice in chosen}) if box else [] for box, chosen in enumerate(choices)]
-    layout = lay_out(parents)
+    layout = lay_out(parents, inputs=1)
     for box, sources in enumerate(parents):
         for source in sources:
             assert layout.rows[source] < layout.rows[box]
