@@ -1,5 +1,6 @@
 """The `tosajit` command. Each subcommand is the function of that name in the module of that name."""
 
+import io
 import sys
 from collections.abc import Sequence
 from typing import Annotated, NoReturn
@@ -53,6 +54,8 @@ def _root(
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exit with 0 when done, 1 for a bad or unsupported model or input, and 2 for wrong usage."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names and labels may be outside the locale's encoding
     try:
         app(arguments, prog_name="tosajit")
     except Error as error:

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from tosajit.dialects.errors import InputError
+from tosajit.dialects.errors import Error, InputError
 from tosajit.dialects.signature import TensorInfo
 
 from ..sources import Source
 from .arrays import read_bytes
+from .output import print_note
 
 Labels = dict[int, str]
 
@@ -24,7 +25,7 @@ def parse_labels(content: bytes, origin: str) -> Labels:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{origin}: expected labels in UTF-8, found other bytes at offset {error.start}") from None
-    lines = [line.strip() for line in text.rstrip().splitlines()]
+    lines = [" ".join(line.split()) for line in text.rstrip().splitlines()]
     numbered = [(int(match[1]), match[2]) for match in map(_NUMBERED.fullmatch, lines) if match]
     numbers = [number for number, _ in numbered]
     if numbers[:1] == [0] and len(numbered) == sum(map(bool, lines)) and numbers == sorted(set(numbers)):
@@ -55,9 +56,12 @@ def find_labels(path: Path | None, source: Source, outputs: Sequence[TensorInfo]
     from ..tflite.metadata import label_files
 
     packed: dict[int, Labels] = {}
-    for position, name, content in label_files(source.content):
-        labels = parse_labels(content, f"{name} in the model")
-        packed = {i: labels for i in fitting(labels) if position in (i, None)} | packed
+    try:
+        for position, name, content in label_files(source.content):
+            labels = parse_labels(content, f"{name} in the model")
+            packed = {i: labels for i in fitting(labels) if position in (i, None)} | packed
+    except Error as error:  # the model itself still runs
+        print_note(str(error))
     return packed
 
 

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import numpy as np
 import typer
+from rich.cells import cell_len, set_cell_size
 
 from tosajit.dialects.errors import Error, InputError
 from tosajit.dialects.signature import TensorInfo
@@ -94,8 +95,8 @@ def run(
             print(f"{printable(info.name)}: {info}")
         if i in classes:
             best = [(n, printable(label), score) for n, label, score in top_classes(values, info, classes[i], top or 5)]
-            width = max(len(label) for _, label, _ in best)
-            print("\n".join(f"{label:{width}}  {score:8.4f}  #{number}" for number, label, score in best))
+            width = max(cell_len(label) for _, label, _ in best)
+            print("\n".join(f"{set_cell_size(label, width)}  {score:8.4f}  #{number}" for number, label, score in best))
         else:
             print(np.array2string(values, threshold=100, max_line_width=120))
 

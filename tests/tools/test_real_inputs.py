@@ -1,5 +1,6 @@
 """`tosajit run` on pictures, raw bytes and folders, with labels."""
 
+import os
 import zipfile
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from ai_edge_litert import schema_py_generated as schema
 from models import Model
 from PIL import Image
 from reference import random
-from samples import difference, recurrent
+from samples import difference, recurrent, run_python
 
 PIXELS = random((4, 6, 3), "uint8")
 MEAN, STD = np.float32([120, 110, 100]), np.float32([60, 50, 40])
@@ -149,6 +150,14 @@ def test_label_files(text, scores, command):
     Path("labels.txt").write_bytes(text.encode())
     printed = command("run m.tflite -i x.npy --labels labels.txt")
     assert listed(printed) == ["blue tit 0.7500 #1", "çà 0.5000 #2", "cat 0.2500 #0"]
+
+
+def test_labels_outside_the_locales_encoding(scores):
+    Path("labels.txt").write_text("a\nçà\nc", "utf-8")
+    code = f"import os; from tosajit import cli; os.chdir({str(Path.cwd())!r}); cli.main()"
+    arguments = ["run", "m.tflite", "-i", "x.npy", "--labels", "labels.txt"]
+    printed = run_python(code, *arguments, cwd=Path(__file__).parent, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert printed.startswith(r"\xe7\xe0")
 
 
 def test_labels_that_do_not_fit_are_refused(scores, command):
