@@ -9,7 +9,8 @@ from tosajit.dialects.errors import require
 from tosajit.dialects.limits import spend
 from tosajit.dialects.tosa import Tensor
 
-from .indexing import as_index, flat_index, indexed_axes, take
+from . import loops
+from .indexing import as_index, flat_index, indexed_axes
 from .node import Node
 from .operands import Operand, store, stored
 from .registry import ANY, FLOAT, lowers
@@ -87,19 +88,9 @@ def _accumulate(rows: Tensor, positions: Tensor, count: int) -> Tensor:
     if not given or (positions.data is not None and np.unique(positions.data).size == given):
         return _put(tosa.broadcast_to(zero, (count, width)), positions, rows)
 
-    def matches(targets: Tensor, sources: Tensor) -> Tensor:
-        return tosa.equal(tosa.reshape(targets, (targets.size, 1, 1)), tosa.reshape(sources, (1, given, 1)))
+    def add_row(step: Tensor, sums: list[Tensor]) -> list[Tensor]:
+        position = tosa.reshape(loops.take(tosa.reshape(positions, (given,)), step), (1, 1))
+        before = tosa.gather(tosa.with_rank(sums[0], 3), position)
+        return [_put(sums[0], position, tosa.reshape(before, (1, width)) + loops.take(rows, step))]
 
-    def sums(chosen: Tensor) -> Tensor:
-        return tosa.reshape(tosa.reduce("sum", tosa.select(chosen, rows, 0), [1]), (chosen.shape[0], width))
-
-    if count <= given:
-        targets = tosa.arange(count)
-        return sums(matches(targets, take(targets, 0, positions)))  # the look-up only checks the range
-    # The first row with each position carries the sum. The repeats go to spare rows at the end.
-    same, own = matches(positions, positions), tosa.arange(given)
-    is_first = tosa.equal(tosa.reshape(tosa.argmax(tosa.cast(same, "i8"), 1), (given,)), own)
-    spread = _put(
-        tosa.broadcast_to(zero, (count + given, width)), tosa.select(is_first, positions, own + count), sums(same)
-    )
-    return tosa.slice_axis(spread, 0, 0, count)
+    return loops.repeat(given, add_row, [tosa.broadcast_to(zero, (count, width))])[0]
