@@ -68,7 +68,7 @@ class Kernel:
         return type(self.schedule).__name__.lower()
 
     def create(self, buffers: Sequence[ir.Value], **attributes: object) -> ir.Operation:
-        views = [asdict(view) for view in self.views]
+        views = [{field.name: getattr(view, field.name) for field in fields(view)} for view in self.views]
         op = create(f"kernel.{self.kind}", buffers, (), 1, views=views, **asdict(self.schedule), **attributes)
         with ir.InsertionPoint(op.regions[0].blocks.append()), ir.Location.unknown():
             values: list[ir.Value] = []

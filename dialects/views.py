@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class View:
     def size(self) -> int:
         return math.prod(self.shape)
 
-    @property
+    @cached_property
     def runs(self) -> list[tuple[int, int]]:
         """The fewest (size, stride) axes that visit the same elements in the same order."""
         runs: list[tuple[int, int]] = []
@@ -39,7 +40,7 @@ class View:
     def is_contiguous(self) -> bool:
         return self.runs in ([], [(self.size, 1)])
 
-    @property
+    @cached_property
     def cuts(self) -> set[int]:
         """The element counts at which a loop nest over this view must start a new axis."""
         sizes = [size for size, _ in self.runs]
@@ -53,7 +54,7 @@ class View:
 
     def reshape(self, shape: Sequence[int]) -> View | None:
         """None if no strides give that shape."""
-        runs, strides, (left, stride) = self.runs, [], (1, 0)
+        runs, strides, (left, stride) = list(self.runs), [], (1, 0)
         for size in reversed(shape):
             if left == 1 and size != 1:
                 left, stride = runs.pop()
