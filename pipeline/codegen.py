@@ -1,5 +1,6 @@
 """Stage `vector` to LLVM IR, assembly and object code."""
 
+import ctypes
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from importlib import resources
 
 import llvmlite.binding as llvm
 from mlir import ir
-from mlir.dialects.llvm import translate_module_to_llvmir
+from mlir._mlir_libs import _mlirDialectsLLVM
 
 from tosajit.dialects.modules import functions, run_upstream
 from tosajit.dialects.target import Target
@@ -33,6 +34,24 @@ def _initialize() -> None:
     llvm.initialize_all_asmprinters()
 
 
+def _translate(op: ir.Operation) -> str:
+    """What `translate_module_to_llvmir` does, by the C function behind it, since the binding never frees the text."""
+    library, pointer = ctypes.PyDLL(_mlirDialectsLLVM.__file__), ctypes.c_void_p
+    unwrap = ctypes.PYFUNCTYPE(pointer, ctypes.py_object, ctypes.c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
+    translate = ctypes.PYFUNCTYPE(pointer, pointer)(("mlirTranslateModuleToLLVMIRToString", library))
+    text = translate(unwrap(op._CAPIPtr, b"mlir.ir.Operation._CAPIPtr"))
+    try:
+        return ctypes.string_at(text).decode()
+    finally:
+        ctypes.CDLL(None).free(pointer(text))
+
+
+class _PassManager(llvm.ModulePassManager):  # type: ignore[misc]
+    """llvmlite's own is never freed, because the base class with an empty `_dispose` comes first."""
+
+    _dispose = llvm.NewPassManager._dispose
+
+
 class Unit:
     """One optimised LLVM module, in a context of its own."""
 
@@ -48,12 +67,12 @@ class Unit:
         if any(name.startswith("plain_") for name in functions(module)):
             run_upstream(module.operation, _TO_LIBM, verify_each=False)
         run_upstream(module.operation, _TO_LLVM, verify_each=False)
-        self.code = self._parse(translate_module_to_llvmir(module.operation))
+        self.code = self._parse(_translate(module.operation))
         if threaded:
             self.link(resources.files(__package__).joinpath("pool.ll").read_text())
             self.link(_RELAX[target.architecture])
         # The kernels come tiled, unrolled and with their invariants lifted, so little else pays for its time.
-        passes = llvm.create_new_module_pass_manager()
+        passes = _PassManager()
         passes.add_instruction_combine_pass()
         passes.add_simplify_cfg_pass()
         passes.add_loop_rotate_pass()

@@ -183,13 +183,14 @@ def _death(code: int, log: str) -> Outcome:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--count", type=int, default=1000, help="how many cases to make")
+    parser.add_argument("--first", type=int, default=0, help="the first case's number, to go on with a campaign")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS, help="what to damage")
     parser.add_argument("--save", type=Path, default=Path("build/fuzz"), help="the folder for faults and their logs")
     parser.add_argument("--replay", type=Path, nargs="+", help="try these files, and make no cases")
     options = parser.parse_args()
     kinds = {kind: KINDS[kind] for kind in options.kinds}
-    cases: Iterable[Case] = (make_case(options.seed, number, kinds) for number in range(options.count))
+    cases: Iterable[Case] = (make_case(options.seed, options.first + i, kinds) for i in range(options.count))
     if options.replay:
         cases = (
             Case(p.name, p.read_bytes(), 0 if "-O0" in p.name else 2, p.suffix == ".tflite") for p in options.replay
@@ -204,8 +205,8 @@ def main() -> int:
             (options.save / case.name).write_bytes(case.content)
             (options.save / f"{case.name}.log").write_text(outcome.details)
             print(f"{case.name}: {outcome.verdict}", flush=True)
-        if counts.total() % 1000 == 0:
-            print(f"{counts.total():,} cases so far", flush=True)
+        if counts.total() % 500 == 0:
+            print(f"{counts.total():,} cases so far: {dict(counts)}", flush=True)
     for verdict, count in counts.most_common():
         print(f"{count:7,}  {verdict}")
     return int(any(verdict not in SOUND for verdict in counts))

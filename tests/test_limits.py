@@ -234,7 +234,7 @@ def test_large_weights_give_the_same_code_whether_or_not_the_stages_are_seen(tmp
     assert_same(unseen(values := random((2, 96))), litert(m.build(x))(values))
 
 
-linux = pytest.mark.skipif(not footprint.STATUS.exists(), reason="it reads /proc")
+linux = pytest.mark.skipif(not footprint.AVAILABLE, reason="it reads /proc and asks glibc")
 
 
 @linux
@@ -263,17 +263,17 @@ def growth(action, count):
         for _ in range(rounds):
             action()
         gc.collect()
-        seen.append(np.array([footprint.resident_bytes(), footprint.threads()]))
+        seen.append(np.array([footprint.allocated_bytes(), footprint.threads()]))
     return seen[1] - seen[0]
 
 
 @linux
 def test_calls_leave_nothing_behind():
     model, x = tosajit.compile(dense(), threads=2), random((1, 8), "int8")
-    assert (growth(lambda: model(x), 40_000) <= [1 << 19, 0]).all()
+    assert (growth(lambda: model(x), 40_000) <= [1 << 16, 0]).all()
 
 
 @linux
 def test_dropped_models_leave_nothing_behind():
     content, x = node("FULLY_CONNECTED", (1, 256), random((256, 256)), None), random((1, 256))
-    assert (growth(lambda: tosajit.compile(content, threads=2, cache=False)(x), 24) <= [3 << 20, 0]).all()
+    assert (growth(lambda: tosajit.compile(content, threads=2, cache=False)(x), 16) <= [1 << 18, 0]).all()
