@@ -41,8 +41,8 @@ def lay_out(parents: Sequence[Sequence[int]], inputs: int) -> Layout:
             elif weights := {s: 1 if rows[s] == row - 1 and not constant[s] else _LIGHT for s in parents[box]}:
                 mean = sum(x[source, row - 1] * weight for source, weight in weights.items()) / sum(weights.values())
                 places[box] = mean * _RETURN, BOX, _LIGHT if constant[box] else 1
-        left = min((wanted for wanted, _, _ in places.values()), default=0.0)
-        places = {box: (left - 1, BOX, _LIGHT) for box in members[row] if box not in places} | places
+        left = min((wanted - 1 for wanted, _, _ in places.values()), default=0.0)
+        places = {box: (left, BOX, _LIGHT) for box in members[row] if box not in places} | places
         order = sorted(places, key=lambda box: (round(places[box][0]), rows[box] < row, box))
         x |= zip(((box, row) for box in order), _spread([places[box] for box in order]), strict=True)
     return Layout(rows, [x.pop((box, row)) for box, row in enumerate(rows)], x)
