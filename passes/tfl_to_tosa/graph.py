@@ -20,6 +20,8 @@ from .operands import Format, Operand, hold
 from .registry import LOWERINGS
 from .state import Variables
 
+_DATA_SIZED = ("WHERE", "UNIQUE")
+
 
 @dataclass
 class Report:
@@ -172,6 +174,7 @@ class _Scope:
         op = node.op
         prefix = {"tfl.custom": "CUSTOM:", "tfl.activation": "FUSED:"}.get(op.name, "")
         kind = {"tfl.custom": "custom operator", "tfl.activation": "fused activation"}.get(op.name, "operator")
+        require(node.operator not in _DATA_SIZED or prefix, "a size that depends on data: that of its result")
         require(prefix + node.operator in LOWERINGS, f"the {kind} {node.operator} has no lowering")
         operands = [self.operand(value) for value in op.operands]
         results = LOWERINGS[prefix + node.operator](node, operands)

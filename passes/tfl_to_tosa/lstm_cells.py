@@ -129,7 +129,9 @@ class IntegerCell:
         hidden = tosa.cast(tosa.clamp(scaled + (-zero_point if layer.projection else zero_point), -128, 127), "i8")
         if not layer.projection:
             return hidden
-        total = dot(hidden, layer.projection, layer.projection_bias, (-zero_point, 0))
+        # The reversed zero point may be 128, which no i8 holds, so it is multiplied out.
+        correction = tosa.reshape(tosa.reduce("sum", tosa.cast(layer.projection, "i32"), [1]), (-1,)) * zero_point
+        total = dot(hidden, layer.projection, layer.projection_bias, (0, 0)) + correction
         ratio = ratio32(layer.projection.scale, self.hidden.scale, state.scale)
         return _clip(rescale(total, ratio, Rounding.DOUBLE, state.format), self._bound("proj_clip", self.node.output))
 

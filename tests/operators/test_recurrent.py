@@ -40,7 +40,9 @@ class Cells(Model):
         return self.tensor(shape, *((dtype, q) if self.integer else ()), variable=True)
 
 
-def lstm(format, features=(), steps=5, batch=2, inputs=7, cells=12, cell_bits=4, activation="TANH", seed=0):
+def lstm(
+    format, features=(), steps=5, batch=2, inputs=7, cells=12, cell_bits=4, activation="TANH", seed=0, hidden_zero=None
+):
     """With `steps` None, the operator that takes one step."""
     m, outputs, first = Cells(format, seed), cells - cells // 3 * ("projection" in features), "cifg" not in features
     order = [batch] if steps is None else [steps, batch] if "time_major" in features else [batch, steps]
@@ -49,7 +51,7 @@ def lstm(format, features=(), steps=5, batch=2, inputs=7, cells=12, cell_bits=4,
         return [make() if wanted and (first or i) else None for i in range(count)]
 
     q = (m.scale(1 / 128), m.zero_point())
-    hidden = (m.scale(1 / 128), m.zero_point()) if "projection" in features else q
+    hidden = (m.scale(1 / 128), hidden_zero or m.zero_point()) if "projection" in features else q
     operands = [
         m.source(*order, inputs),
         *each(lambda: m.weights(cells, inputs)),
@@ -100,6 +102,11 @@ def test_lstm_activation(activation):
 @pytest.mark.parametrize("order", ["time_major", "batch_major"])
 def test_integer_peephole_with_fewer_outputs_than_cells(order):
     assert_matches(lstm("int8", ("peephole", "projection", order), batch=3), calls=2)
+
+
+@pytest.mark.parametrize("zero_point", [-128, 127])
+def test_integer_projection_at_the_extreme_zero_points(zero_point):
+    assert_matches(lstm("int8", ["projection"], hidden_zero=zero_point), calls=2)
 
 
 @pytest.mark.parametrize("cell_bits", [0, 6])
