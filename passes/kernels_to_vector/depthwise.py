@@ -1,6 +1,5 @@
 """Depthwise convolutions. A task is one output row, and a tile is a few of its pixels by a few channels."""
 
-import itertools
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
@@ -148,14 +147,21 @@ def _tiles(code: Code, s: Depthwise, pixel: Index, rows: tuple[Index, Index], ro
         def add_row(ky: Index, totals: list[Vec]) -> list[Vec]:
             cell = row(ky)
 
-            def add_group(group: Index, totals: list[Vec]) -> list[Vec]:
-                for i, (x, start) in enumerate(itertools.product(range(pixels), starts)):
-                    if (place := cell(group * dot.group * s.dilation[1] + x * s.stride[1])) is not None:
-                        inputs = (place + (channel + start) * dot.group).read(lanes * dot.group)
-                        totals[i] = instructions.dot(code.target, dot, totals[i], inputs, weights(ky, group, start))
+            def add_groups(first: Index, totals: list[Vec], count: int = 1) -> list[Vec]:
+                """Column by column, so that each input is loaded, used for all its taps, and done with."""
+                reach = dot.group * s.dilation[1]
+                uses = [(g * reach + x * s.stride[1], g, x) for g in range(count) for x in range(pixels)]
+                for i, start in enumerate(starts):
+                    for column, g, x in sorted(uses):
+                        if (place := cell(first * reach + column)) is not None:
+                            inputs = (place + (channel + start) * dot.group).read(lanes * dot.group)
+                            total, taps = totals[x * len(starts) + i], weights(ky, first + g, start)
+                            totals[x * len(starts) + i] = instructions.dot(code.target, dot, total, inputs, taps)
                 return totals
 
-            return vector.fold(0, groups, totals, add_group, unroll=8 if s.staged else groups)
+            if s.staged and groups > 8:
+                return vector.fold(0, groups, totals, add_groups)
+            return add_groups(Index(), totals, groups)
 
         bias = [(code.operands[2] + block * columns + start).load(lanes) for start in starts]
         totals = vector.fold(*rows, bias * pixels, add_row, unroll=3 if s.staged else 1)

@@ -126,6 +126,8 @@ def resize_nearest(node: Node, x: Operand, size: Operand) -> Tensor:
 def resize_bilinear(node: Node, x: Operand, size: Operand) -> Tensor:
     rows, columns = axes = _axes(node, x, size)
     require(not (rows.align_corners and rows.half_pixel), "expected align_corners or half_pixel_centers, found both")
+    if x.is_float and x.shape[1:3] == (1, 1):
+        return tosa.tile(x, (1, rows.outputs, columns.outputs, 1))
     if x.dtype in ("int8", "int16"):
         return _bilinear_in_fixed_point(x, rows, columns)
     grids = [axis.exact_grid(less_a_half=axis.half_pixel) for axis in axes]

@@ -56,6 +56,7 @@ def concat(block: Block, op: Op, *parts: Ref) -> Ref:
     for part in parts:
         block.copy(part, whole.seen(whole.view.slice_axis(axis, start, part.shape[axis])))
         start += part.shape[axis]
+    whole.buffer.parts = parts if axis == len(whole.shape) - 1 else ()
     return whole
 
 

@@ -24,6 +24,8 @@ class Buffer:
     index: int | None = None
     data: np.ndarray | None = None
     layers: tuple[str, ...] = ()
+    parts: tuple[Ref, ...] = ()
+    """If it is a concatenation along the last axis, of what."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Reading convolutions, matrix products, pools and resizes as the few kernels that compute them all."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -24,6 +24,10 @@ def _sliding(op: Op, window: Shape) -> Sliding:
     return Sliding(window, op["stride"], op.attributes.get("dilation", (1, 1)), op["pad"][::2], op.result.shape[1:3])
 
 
+def _is_pointwise(sliding: Sliding, x: Ref) -> bool:
+    return replace(sliding, dilation=(1, 1)) == replace(_POINT, outputs=x.shape[1:3])
+
+
 def _absorb_padding(block: Block, x: Ref, sliding: Sliding, fill: float) -> tuple[Ref, Sliding]:
     """If a PAD of rows and columns with `fill` made the input, read its input instead."""
     node = next((node for node in reversed(block.nodes[-32:]) if node.output.buffer is x.buffer), None)
@@ -43,7 +47,7 @@ def _weighted(
     block: Block, name: str, result: View, x: Ref, weights: Ref, bias: Ref | None, sliding: Sliding, zero_points: Shape
 ) -> Ref:
     x, sliding = _absorb_padding(block, x, sliding, zero_points[0])
-    if name == "matmul" and replace(sliding, dilation=(1, 1)) == replace(_POINT, outputs=x.shape[1:3]):
+    if name == "matmul" and _is_pointwise(sliding, x):
         batches = weights.shape[0]  # a 1x1 window: the pixels are just rows
         x = block.reshape(x, (batches, x.view.size // (batches * x.shape[3]), 1, x.shape[3]))
         sliding = replace(_POINT, outputs=x.shape[1:3])
@@ -82,7 +86,27 @@ def _as_matrix(block: Block, weights: Ref) -> Ref:
 @reads("conv2d")
 def conv2d(block: Block, op: Op, x: Ref, weights: Ref, bias: Ref, *zero_points: Ref) -> Ref:
     sliding, zeros = _sliding(op, weights.shape[1:3]), tuple(map(zero_point, zero_points))
-    return _weighted(block, "matmul", op.result, x, _as_matrix(block, weights), bias, sliding, zeros)
+    matrix, parts = _as_matrix(block, weights), x.buffer.parts
+    joined = len(parts) == 2 and x.is_whole and parts[0].shape[:-1] == x.shape[:-1]
+    if joined and x.element == "f32" and _is_pointwise(sliding, x) and sum(map(_is_one_pixel, parts)) == 1:
+        return _by_parts(block, op.result, parts, matrix, bias)
+    return _weighted(block, "matmul", op.result, x, matrix, bias, sliding, zeros)
+
+
+def _is_one_pixel(image: Ref) -> bool:
+    return not any(stride for _, stride in image.view.select((1, 2)).runs)
+
+
+def _by_parts(block: Block, result: View, parts: Sequence[Ref], matrix: Ref, bias: Ref) -> Ref:
+    """Global context is often one pixel, broadcast and concatenated to an image. Its products are computed once."""
+    sums, start = [], 0
+    for part in parts:
+        rows = matrix.seen(matrix.view.slice_axis(1, start, part.shape[3]))
+        start, once = start + part.shape[3], _is_one_pixel(part)
+        x = part.seen(part.view.slice_axis(1, 0, 1).slice_axis(2, 0, 1)) if once else part
+        view, sliding = View.dense("f32", (*x.shape[:3], result.shape[3])), replace(_POINT, outputs=x.shape[1:3])
+        sums.append(_weighted(block, "matmul", view, x, rows, bias if once else None, sliding, (0, 0)))
+    return block.elementwise("add", sums, result)
 
 
 @reads("conv3d")

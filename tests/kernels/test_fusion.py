@@ -122,3 +122,13 @@ def test_a_view_outside_its_buffer_does_not_verify():
 
     with pytest.raises(tosajit.Error, match="does not fit"):
         tosajit.run_passes(tosajit.lower(CASES["add"]("float32", 9), "kernels"), [shift])
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_broadcast_context_is_multiplied_once(order):
+    m = Model()
+    context = m.add("RESIZE_BILINEAR", m.input((2, 1, 1, 5)), [6, 7])
+    joined = m.add("CONCATENATION", *[context, m.input((2, 6, 7, 3))][::order], axis=3)
+    content = m.build(convolve(m, joined, 8, 10, format="float32"))
+    assert_matches(content)
+    assert sum(step.macs for step in tosajit.compile(content)._program.steps) == 2 * (5 + 6 * 7 * 3) * 10
