@@ -25,6 +25,10 @@ _RELAX = {
     "aarch64": "define void @tosajit_relax() nounwind { call void @llvm.aarch64.isb(i32 15) ret void }",
 }
 
+# Loop strength reduction would take most of the time, and x86-64's addressing modes leave it 1% to gain. A core that
+# reorders gains nothing from scheduling after register allocation.
+_OFF_ON_X86 = ("lsr", "post-ra")
+
 _options = threading.Lock()
 
 
@@ -96,14 +100,16 @@ class Unit:
 
     @contextmanager
     def _emitting(self) -> Iterator[None]:
-        """Loop strength reduction takes most of the time on x86-64, whose addressing modes leave it 1% to gain.
-        Its switch is shared by the whole process, so it is put back."""
+        """LLVM's switches are shared by the whole process, so they are put back."""
+        switches = _OFF_ON_X86 if self.target.architecture == "x86_64" else ()
         with _options:
-            llvm.set_option("tosajit", f"-disable-lsr={self.target.architecture == 'x86_64'}")
             try:
+                for switch in switches:
+                    llvm.set_option("tosajit", f"-disable-{switch}=true")
                 yield
             finally:
-                llvm.set_option("tosajit", "-disable-lsr=false")
+                for switch in switches:
+                    llvm.set_option("tosajit", f"-disable-{switch}=false")
 
 
 def llvm_triple(target: Target) -> str:

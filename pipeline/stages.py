@@ -40,7 +40,7 @@ class Pass:
 
 def _to_kernels(module: ir.Module, options: Options) -> None:
     select_signature(module, options.signature)
-    if found := violations(module):
+    if not options.validated and (found := violations(module)):
         reasons = "".join(f"\n  {f'{layer}: ' if layer else ''}{reason}" for layer, reason in found[:20])
         raise UnsupportedError(f"expected valid TOSA 1.0 for the integer and float profiles, found:{reasons}")
     tosa_to_kernels(module, replace(options.target, threaded=options.threaded), options.opt_level)
@@ -102,6 +102,7 @@ def advance(module: ir.Module, to: str, options: Options, observe: Observer | No
 
 def build(module: ir.Module, options: Options, observe: Observer | None = None) -> Program:
     """Compile a module at stage `tfl`, `named` or `tosa`. This uses it up."""
+    options = replace(options, validated=stage_of(module) != "tosa")
     select_signature(module, options.signature)
     advance(module, "tosa", options, observe)
     with module.context:

@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Time an uncached compile in a new process, imports included, beside IREE's of the same TOSA if it is given."""
+"""Time an uncached compile in a new process, beside IREE's of the same TOSA if it is given.
+
+It gives the time of the call, which includes importing MLIR, and that of the whole Python process.
+"""
 
 import argparse
 import subprocess
@@ -16,36 +19,41 @@ IREE_FLAGS = [
     "--iree-llvmcpu-target-cpu=host",
     "--iree-opt-level=O3",
 ]
-OURS = "import sys, tosajit; tosajit.compile(sys.argv[1], cache=False)"
+OURS = """
+import sys, time, tosajit
+start = time.perf_counter()
+tosajit.compile(sys.argv[1], cache=False)
+print(time.perf_counter() - start)
+"""
 
 
-def seconds(command: list[str | Path], runs: int) -> float:
-    """The least of some runs."""
-    times = []
-    for _ in range(runs):
-        start = time.perf_counter()
-        subprocess.run(command, check=True)
-        times.append(time.perf_counter() - start)
-    return min(times)
+def run(command: list[str | Path]) -> tuple[float, str]:
+    start = time.perf_counter()
+    printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return time.perf_counter() - start, printed
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="+", type=Path)
     parser.add_argument("--iree", metavar="PATH", help="iree-compile")
-    parser.add_argument("--runs", type=int, default=2)
+    parser.add_argument("--runs", type=int, default=2, help="in turns; the least time counts")
     arguments = parser.parse_args()
     for model in arguments.models:
-        ours = seconds([sys.executable, "-c", OURS, model], arguments.runs)
-        line = f"{model.stem}: tosajit {ours:.2f} s"
-        if arguments.iree:
-            with tempfile.TemporaryDirectory() as folder:
-                source = Path(folder, "model.mlir")  # IREE's newer MLIR reads the generic form
-                source.write_text(tosajit.lower(model, "tosa").operation.get_asm(print_generic_op_form=True))
-                theirs = seconds(
-                    [arguments.iree, source, *IREE_FLAGS, "-o", Path(folder, "model.vmfb")], arguments.runs
-                )
-            line += f", IREE {theirs:.2f} s, {theirs / ours:.1f} times as long"
+        calls, processes, theirs = [], [], []
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder, "model.mlir")
+            tosajit.save(tosajit.lower(model, "tosa"), source, format="generic")  # which IREE's newer MLIR reads
+            for _ in range(arguments.runs):
+                process, call = run([sys.executable, "-c", OURS, model])
+                calls.append(float(call))
+                processes.append(process)
+                if arguments.iree:
+                    theirs.append(run([arguments.iree, source, *IREE_FLAGS, "-o", Path(folder, "model.vmfb")])[0])
+        line = f"{model.stem}: the call {min(calls):.2f} s, the process {min(processes):.2f} s"
+        if theirs:
+            ratios = f"{min(theirs) / min(calls):.1f} and {min(theirs) / min(processes):.1f} times as long"
+            line += f", IREE {min(theirs):.2f} s: {ratios}"
         print(line, flush=True)
 
 

@@ -57,11 +57,10 @@ def _element(pointers: ir.Value, position: int) -> ir.Value:
 
 
 def _as_memref(pointer: ir.Value, memref: ir.Type) -> ir.Value:
-    """Functions take bare pointers, so only the descriptor's two pointers are ever read."""
+    """Functions take bare pointers, so only the descriptor's aligned pointer is ever read."""
     sizes = f", array<{memref.rank} x i64>" * 2 if memref.rank else ""
     descriptor = pure("llvm.mlir.poison", (), ir.Type.parse(f"!llvm.struct<(ptr, ptr, i64{sizes})>"))
-    for position in (0, 1):
-        descriptor = pure("llvm.insertvalue", [descriptor, pointer], descriptor.type, position=(position,))
+    descriptor = pure("llvm.insertvalue", [descriptor, pointer], descriptor.type, position=(1,))
     return pure("builtin.unrealized_conversion_cast", [descriptor], memref)
 
 

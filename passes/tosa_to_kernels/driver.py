@@ -10,6 +10,7 @@ from tosajit.dialects.kernel import buffer_type, stored
 from tosajit.dialects.limits import spend
 from tosajit.dialects.locations import named
 from tosajit.dialects.modules import body, create, create_function, functions, operations, set_stage
+from tosajit.dialects.schedules import Winograd
 from tosajit.dialects.target import Target
 
 from . import addressing, pointwise, windows  # noqa: F401 (they register the readers)
@@ -20,6 +21,7 @@ from .reading import FunctionReader
 from .selection import select
 from .widening import widen_narrow_convolutions
 
+_MOST_TRANSFORMED = 24 << 20  # weights in Winograd's form, which is up to four times as large
 _OPS_IN_A_KERNEL = 50  # about what it takes to generate and compile a new one
 
 
@@ -62,6 +64,7 @@ class _Writer:
         self.entry, self.target = entry, target
         self.buffers: dict[object, ir.Value] = {}
         self.forms: set[object] = set()
+        self.transformed = 0
         self.outermost: ir.Operation | None = None
 
     def declare_state(self, index: int, initial: np.ndarray) -> None:
@@ -98,11 +101,15 @@ class _Writer:
         self.outermost = outer
 
     def _kernel(self, group: Group) -> None:
+        if anchor := group.anchor:
+            anchor.attributes["may_grow"] = self.transformed < _MOST_TRANSFORMED
         kernel, operands = select(group, self.target)
+        if anchor and isinstance(kernel.schedule, Winograd):
+            self.transformed += anchor.inputs[1].view.size // 9 * (kernel.schedule.size + 2) ** 2
         form = kernel.schedule, kernel.body, tuple((view.shape, view.strides) for view in kernel.views)
         spend("generated_ops", 1 if form in self.forms else _OPS_IN_A_KERNEL, "another kernel")
         self.forms.add(form)
-        macs = group.anchor and group.anchor.attributes.get("macs")
+        macs = anchor and anchor.attributes.get("macs")
         checking = (node for node in group.nodes if node.name in ("lookup", "gather", "scatter", "intdiv"))
         blames = next((node.layers[-1] for node in checking if node.layers), None)
         kernel.create([self.buffer(ref.buffer) for ref in operands], macs=macs, blames=blames)

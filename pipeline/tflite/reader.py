@@ -218,7 +218,7 @@ def _quantization(
     if bad := [scale for scale in scales if not 0 <= scale < math.inf]:
         raise ModelError(f"expected a finite scale of 0 or more, found {bad[0]}")
     bounds = np.iinfo(dtype if dtype in ("int8", "uint8", "int16") else "int32")
-    if wide := [zero_point for zero_point in zero_points if not bounds.min <= zero_point <= bounds.max]:
+    if wide := [extreme for extreme in (min(zero_points), max(zero_points)) if not bounds.min <= extreme <= bounds.max]:
         raise ModelError(f"expected a zero point that fits {dtype}, found {wide[0]}")
     if len(scales) == 1:
         return Quantization(scales, zero_points)
