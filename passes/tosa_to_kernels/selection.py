@@ -30,10 +30,10 @@ PLANNERS: dict[str, Callable[[Node, Target], Plan]] = {
     "matmul": lambda node, target: plan_matmul(node, target, plan_winograd),
     "depthwise": plan_depthwise,
     "pool": _plan_pool,
-    "resize": lambda node, _: Plan(schedules.Resize(**node.attributes), node.inputs),
+    "resize": lambda node, _: Plan(schedules.Resize(node.attributes["bilinear"]), node.inputs),
     "gather": lambda node, _: Plan(schedules.Gather(), node.inputs),
     "scatter": lambda node, _: Plan(schedules.Scatter(), node.inputs),
-    "plain": lambda node, _: Plan(schedules.Plain(**node.attributes), node.inputs),
+    "plain": lambda node, _: Plan(schedules.Plain(node.attributes["callee"]), node.inputs),
 }
 """How each node that is not elementwise runs. Only the anchors among them have a body."""
 
