@@ -122,3 +122,12 @@ class Plain(Schedule):
     """Calls a function that holds one TOSA op, which upstream's passes turn into loops."""
 
     callee: str
+
+
+def tiles(size: int, tile: int) -> int:
+    """How many cover a size. The last is moved back to overlap the one before, so there is no remainder."""
+    return -(-size // tile)
+
+
+def floor_power_of_two(n: int) -> int:
+    return 1 << n.bit_length() - 1

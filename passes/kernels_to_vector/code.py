@@ -8,7 +8,7 @@ from mlir import ir
 
 from tosajit.dialects import vector
 from tosajit.dialects.kernel import Kernel, buffer_type, stored
-from tosajit.dialects.schedules import Schedule
+from tosajit.dialects.schedules import Schedule, floor_power_of_two, tiles
 from tosajit.dialects.target import Target
 from tosajit.dialects.vector import Index, Memory
 
@@ -63,17 +63,9 @@ def generates(schedule: type[Schedule]) -> Callable[[Generator], Generator]:
     return register
 
 
-def tiles(size: int, tile: int) -> int:
-    return -(-size // tile)
-
-
 def tile_start(index: Index, size: int, tile: int) -> Index:
     """The last tile is moved back to end with the last element, so there is no remainder."""
     return index * tile if size % tile == 0 else (index * tile).at_most(max(size - tile, 0))
-
-
-def floor_power_of_two(n: int) -> int:
-    return 1 << n.bit_length() - 1
 
 
 @contextmanager

@@ -5,12 +5,12 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator
 
 from tosajit.dialects import vector
-from tosajit.dialects.schedules import Depthwise, Sliding
+from tosajit.dialects.schedules import Depthwise, Sliding, tiles
 from tosajit.dialects.target import DOTS
 from tosajit.dialects.vector import Index, Memory, Vec, interleave, splat, unravel
 
 from . import instructions
-from .code import Code, generates, tile_start, tiles, vectors
+from .code import Code, generates, tile_start, vectors
 from .epilogue import finish
 from .staging import converted, fill
 

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from tosajit.dialects.kernel import stored
+from tosajit.dialects.schedules import floor_power_of_two
 from tosajit.dialects.vector import Index, Vec, concat, unravel
 from tosajit.dialects.views import View
 
 from .body import evaluate, natural_lanes
-from .code import Code, floor_power_of_two
+from .code import Code
 
 
 def _offset(view: View, pixel: Index, channel: Index) -> Index:

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from tosajit.dialects import vector
 from tosajit.dialects.kernel import stored
-from tosajit.dialects.schedules import Map, Reduce
+from tosajit.dialects.schedules import Map, Reduce, floor_power_of_two, tiles
 from tosajit.dialects.target import width
 from tosajit.dialects.vector import Index, Memory, Vec, concat, interleave, select, splat, unravel
 from tosajit.dialects.views import View
 
 from .body import apply, computed, evaluate, natural_lanes
-from .code import Code, floor_power_of_two, generates, tile_start, tiles
+from .code import Code, generates, tile_start
 
 _ENOUGH_TASKS = 16
 

@@ -1,11 +1,11 @@
 """Convolutions and matrix products. A task is one panel of channels on one strip of output rows."""
 
 from tosajit.dialects import vector
-from tosajit.dialects.schedules import Matmul
+from tosajit.dialects.schedules import Matmul, tiles
 from tosajit.dialects.target import DOTS
 from tosajit.dialects.vector import Index, Memory, Vec, interleave, splat, unravel
 
-from .code import Code, generates, tile_start, tiles
+from .code import Code, generates, tile_start
 from .epilogue import finish
 from .staging import converted, stage_rows
 from .tile import Ahead, Tile

@@ -7,11 +7,11 @@ are interpolated back. The points are 0, pairs of opposite sign, and infinity.
 from collections.abc import Sequence
 
 from tosajit.dialects import vector
-from tosajit.dialects.schedules import WINOGRAD_POINTS, Winograd
+from tosajit.dialects.schedules import WINOGRAD_POINTS, Winograd, tiles
 from tosajit.dialects.target import DOTS
 from tosajit.dialects.vector import Index, Memory, Vec, unravel
 
-from .code import Code, generates, tile_start, tiles, vectors
+from .code import Code, generates, tile_start, vectors
 from .epilogue import finish
 from .staging import stage_rows
 from .tile import Tile

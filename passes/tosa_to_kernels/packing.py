@@ -6,12 +6,12 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 
 from tosajit.dialects.attributes import NUMPY_TYPES
-from tosajit.dialects.schedules import Depthwise, Matmul, Schedule, Sliding
+from tosajit.dialects.schedules import Depthwise, Matmul, Schedule, Sliding, tiles
 from tosajit.dialects.target import DOTS, Dot, Target
 
 from .expressions import Range, type_range
 from .graph import Node, Ref
-from .tiling import Product, depthwise_tile, runs, tiles
+from .tiling import Product, depthwise_tile, runs
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 from tosajit.dialects import schedules
 from tosajit.dialects.kernel import Kernel
@@ -65,4 +65,4 @@ def _plan_reduction(node: Node, shape: tuple[int, ...]) -> tuple[Plan, tuple[int
     else:
         axes = tuple(a for a in range(len(shape)) if inner <= math.prod(shape[a + 1 :]) < inner * length)  # type: ignore[assignment]
     kept = View.dense(node.output.element, [1 if a in axes else size for a, size in enumerate(shape)])
-    return Plan(schedules.Reduce(node.attributes["combiner"], axes), []), shape, replace(kept.broadcast(shape))
+    return Plan(schedules.Reduce(node.attributes["combiner"], axes), []), shape, kept.broadcast(shape)

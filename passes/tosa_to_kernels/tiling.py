@@ -4,17 +4,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from tosajit.dialects.schedules import Sliding
+from tosajit.dialects.schedules import Sliding, floor_power_of_two, tiles
 from tosajit.dialects.target import Dot, Target, width
 
 _FMA_LATENCY = 4.3
 _THREAD_COUNTS = (2, 2, 2, 2, 4, 4, 8)  # threaded code serves any number; these are the likely ones
 _MOST_ROWS = 8  # each may need an address register
-
-
-def tiles(size: int, tile: int) -> int:
-    """The last tile is moved back to overlap the one before, so there is no remainder."""
-    return -(-size // tile)
 
 
 def runs(sliding: Sliding, channels: int) -> tuple[int, int]:
@@ -125,7 +120,7 @@ def depthwise_tile(sliding: Sliding, channels: int, dot: Dot, target: Target) ->
     taps = min(tiles(sliding.window[1], dot.group), 5)
     candidates = []
     for vectors in (1, 2, 4):
-        columns = min(vectors * lanes, 1 << channels.bit_length() - 1)
+        columns = min(vectors * lanes, floor_power_of_two(channels))
         for pixels in range(1, min(wide, 12) + 1):
             if (pixels + taps) * vectors + 1 + dot.instructions <= target.registers or pixels == vectors == 1:
                 products = pixels * taps * vectors

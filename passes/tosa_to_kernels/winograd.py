@@ -9,12 +9,12 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from tosajit.dialects.schedules import WINOGRAD_POINTS, Winograd
+from tosajit.dialects.schedules import WINOGRAD_POINTS, Winograd, tiles
 from tosajit.dialects.target import DOTS, width
 
 from .graph import Node, Ref
 from .packing import Plan, arithmetic_of, bias_panels, pack
-from .tiling import Product, tiles
+from .tiling import Product
 
 
 def plan_winograd(node: Node, direct: Product) -> Plan | None:
