@@ -101,9 +101,8 @@ class _Writer:
         self.outermost = outer
 
     def _kernel(self, group: Group) -> None:
-        if anchor := group.anchor:
-            anchor.attributes["may_grow"] = self.transformed < _MOST_TRANSFORMED
-        kernel, operands = select(group, self.target)
+        anchor = group.anchor
+        kernel, operands = select(group, self.target, winograd=self.transformed < _MOST_TRANSFORMED)
         if anchor and isinstance(kernel.schedule, Winograd):
             self.transformed += anchor.inputs[1].view.size // 9 * (kernel.schedule.size + 2) ** 2
         form = kernel.schedule, kernel.body, tuple((view.shape, view.strides) for view in kernel.views)

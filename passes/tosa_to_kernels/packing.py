@@ -101,7 +101,7 @@ def _fit_half(weights: np.ndarray) -> bool:
         return all((part.astype(np.float16) == part).all() for part in (weights[:, :4], weights))
 
 
-def plan_matmul(node: Node, target: Target, rival: Callable[[Node, Product], Plan | None]) -> Plan:
+def plan_matmul(node: Node, target: Target, rival: Callable[[Node, Product], Plan | None] | None = None) -> Plan:
     """`rival` is another way to run the node, which gives a plan if it needs fewer cycles."""
     (x, weights), sliding = node.inputs, node.attributes["sliding"]
     pixels, channels = sliding.outputs[0] * sliding.outputs[1], weights.shape[2]
@@ -114,7 +114,7 @@ def plan_matmul(node: Node, target: Target, rival: Callable[[Node, Product], Pla
     arithmetic = arithmetic_of(node, values, target, "sdot" if wasteful else target.byte_dot)
     dot = arithmetic.dot
     product = Product(sliding, x.shape[3], channels, dot, target)
-    if plan := rival(node, product):
+    if rival and (plan := rival(node, product)):
         return plan
     _, rows, columns, strip = product.choose()
     step = product.step(tiles(length, dot.group), rows)

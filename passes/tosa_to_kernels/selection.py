@@ -27,7 +27,7 @@ def _plan_pool(node: Node, target: Target) -> Plan:
 
 
 PLANNERS: dict[str, Callable[[Node, Target], Plan]] = {
-    "matmul": lambda node, target: plan_matmul(node, target, plan_winograd),
+    "matmul": plan_matmul,
     "depthwise": plan_depthwise,
     "pool": _plan_pool,
     "resize": lambda node, _: Plan(schedules.Resize(node.attributes["bilinear"]), node.inputs),
@@ -38,7 +38,8 @@ PLANNERS: dict[str, Callable[[Node, Target], Plan]] = {
 """How each node that is not elementwise runs. Only the anchors among them have a body."""
 
 
-def select(group: Group, target: Target) -> tuple[Kernel, list[Ref]]:
+def select(group: Group, target: Target, *, winograd: bool) -> tuple[Kernel, list[Ref]]:
+    """`winograd` allows that form, whose weights are larger."""
     root, anchor, output = group.root, group.anchor, group.root.output
     if anchor is None and root.name not in (*FUSIBLE, "reduce"):
         plan = PLANNERS[root.name](root, target)
@@ -48,12 +49,18 @@ def select(group: Group, target: Target) -> tuple[Kernel, list[Ref]]:
     if root.name == "reduce":
         plan, shape, view = _plan_reduction(root, shape)
     else:
-        plan = PLANNERS[anchor.name](anchor, target) if anchor else Plan(schedules.Map(), [])
+        plan = _plan_anchor(anchor, target, winograd) if anchor else Plan(schedules.Map(), [])
         view = output.seen(output.view.reshape(shape)).view
     operands = list(plan.operands)
     body = flatten(shorten(expression(group, plan.range), shape), shape, operands)
     operands.append(output.seen(view))
     return Kernel(plan.schedule, tuple(ref.view for ref in operands), body), operands
+
+
+def _plan_anchor(node: Node, target: Target, winograd: bool) -> Plan:
+    if winograd and node.name == "matmul":
+        return plan_matmul(node, target, plan_winograd)
+    return PLANNERS[node.name](node, target)
 
 
 def _plan_reduction(node: Node, shape: tuple[int, ...]) -> tuple[Plan, tuple[int, ...], View]:

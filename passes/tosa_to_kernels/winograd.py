@@ -22,14 +22,7 @@ def plan_winograd(node: Node, direct: Product) -> Plan | None:
     depth, values = x.shape[3], weights.values
     dot = DOTS["fma" if x.element == "f32" else target.word_dot]
     plain = sliding.window == (3, 3) and sliding.stride == sliding.dilation == (1, 1)
-    if (
-        not plain
-        or not node.attributes["may_grow"]
-        or values is None
-        or x.element == "i16"
-        or depth % dot.group
-        or depth < 8
-    ):
+    if not plain or values is None or x.element == "i16" or depth % dot.group or depth < 8:
         return None
     # An integer sum must survive being multiplied by 4, and a float weight being added to others.
     if (9 * depth * 255 * 128 * 4 >= 1 << 31) if dot.name != "fma" else not np.isfinite(values).all():
