@@ -128,6 +128,8 @@ def _parse_printed(text: str, element: str, shape: tuple[int, ...]) -> np.ndarra
 def to_attribute(value: Any) -> ir.Attribute:
     """A tuple becomes `array<i64>`, a list an array of attributes, and a mapping a dictionary without its Nones."""
     match value:
+        case tuple():
+            return ir.DenseI64ArrayAttr.get(list(map(int, value)))
         case ir.Attribute():
             return value
         case ir.Type():
@@ -142,8 +144,6 @@ def to_attribute(value: Any) -> ir.Attribute:
             return ir.StringAttr.get(value)
         case np.ndarray():
             return dense(value)
-        case tuple():
-            return ir.DenseI64ArrayAttr.get([int(item) for item in value])
         case list():
             return ir.ArrayAttr.get([to_attribute(item) for item in value])
         case Mapping():

@@ -1,6 +1,7 @@
 """The target record: all that kernel generation knows about a CPU. It loads without MLIR."""
 
 from dataclasses import dataclass
+from functools import cache
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ class Target:
         return self.vector_bits // (8 * width(element))
 
 
+@cache
 def width(element: str) -> int:
     """The bytes that an element takes in memory."""
     return {"i1": 1, "i4": 1, "i48": 8}.get(element) or int(element[1:]) // 8

@@ -3,6 +3,8 @@
 Within `function_body`, an op without side effects is made once: asking again in the same or an inner region gives
 the same value. It is also lifted out of the loops that do not change its operands, though never out of a branch.
 Generators can therefore ask for what they need where they need it.
+
+Vectors, indices and places in memory never change. They are not frozen only because that makes them slow to create.
 """
 
 from .control import branch, fold, loop, repeat_while

@@ -12,7 +12,7 @@ from ..attributes import element_type
 from .values import pure, scalar
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Index:
     """A sum of values times integers, plus an integer. The integer is added last, where it becomes a displacement."""
 
@@ -36,7 +36,11 @@ class Index:
         return pure("arith.addi", [total, scalar(self.constant)], index) if self.constant else total
 
     def __add__(self, other: Index | int) -> Index:
-        other, terms = Index.of(other), dict(self.terms)
+        if isinstance(other, int):
+            return Index(self.terms, self.constant + other)
+        if not (self.terms and other.terms):
+            return Index(self.terms or other.terms, self.constant + other.constant)
+        terms = dict(self.terms)
         for value, factor in other.terms:
             terms[value] = terms.get(value, 0) + factor
         return Index(tuple(term for term in terms.items() if term[1]), self.constant + other.constant)

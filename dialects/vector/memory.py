@@ -12,7 +12,7 @@ from .values import effect, pure, vector_type
 from .vectors import Vec
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Memory:
     """A flat memref, from some element on."""
 

@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 from mlir import ir
 
 from ..attributes import element_type, to_attributes
-from ..modules import create
 
 T = TypeVar("T")
 
@@ -84,11 +83,14 @@ def pure(
     function, key = _function.get(), (name, *operands, result, *attributes.values())
     if (value := function.known.get(key)) is not None:
         return value
-    regions, needed = function.regions, max((function.depths.get(operand, 0) for operand in operands), default=0)
-    depth, before = len(regions) - 1, None
-    while lift and depth > needed and regions[depth].is_loop:
-        depth, before = depth - 1, ir.InsertionPoint(regions[depth].owner)
-    value = ir.Operation.create(name, [result], operands, to_attributes(attributes), ip=before).result
+    regions = function.regions
+    depth = innermost = len(regions) - 1
+    if lift and regions[depth].is_loop:
+        needed = max([function.depths.get(operand, 0) for operand in operands], default=0)
+        while depth > needed and regions[depth].is_loop:
+            depth -= 1
+    before = ir.InsertionPoint(regions[depth + 1].owner) if depth < innermost else None
+    value = ir.Operation.create(name, [result], operands, attributes and to_attributes(attributes), ip=before).result
     function.known[key], function.depths[value] = value, depth
     regions[depth].known.append(key)
     return value
@@ -101,6 +103,6 @@ def vector_type(element: str, lanes: int) -> ir.Type:
 def scalar(value: int, element: str = "index") -> ir.Value:
     def make() -> ir.Value:
         kind = ir.IndexType.get() if element == "index" else element_type(element)
-        return create("arith.constant", (), [kind], value=ir.IntegerAttr.get(kind, value)).result
+        return ir.Operation.create("arith.constant", [kind], (), {"value": ir.IntegerAttr.get(kind, value)}).result
 
     return once(("scalar", value, element), make)

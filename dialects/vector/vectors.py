@@ -17,7 +17,7 @@ from .values import once, pure, scalar, vector_type
 _FLOAT_PREDICATES = {"eq": 1, "gt": 2, "ge": 3, "lt": 4, "le": 5, "ne": 13}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Vec:
     """A one-dimensional vector. Operators work lane by lane, treat integers as signed and take Python numbers."""
 
@@ -26,8 +26,6 @@ class Vec:
     lanes: int
     uniform: float | None = None
     """The value of every lane, if it is a constant."""
-    parts: tuple[Vec, ...] = ()
-    """What it was concatenated from."""
 
     @property
     def is_float(self) -> bool:
@@ -42,14 +40,17 @@ class Vec:
 
     def apply(self, name: str, *others: Vec | float, element: str | None = None, **attributes: Any) -> Vec:
         """Any op whose result has as many lanes."""
-        element, operands = element or self.element, [self.value, *(self.like(other).value for other in others)]
+        element, operands = element or self.element, [self.value]
+        for other in others:
+            operands.append(self.like(other).value)
         return Vec(pure(name, operands, vector_type(element, self.lanes), **attributes), element, self.lanes)
 
     def _arithmetic(self, name: str, other: Vec | float) -> Vec:
         return self.apply(f"arith.{name}{self.element[0]}", other)
 
     def __add__(self, other: Vec | float) -> Vec:
-        return self if not self.is_float and self.like(other).uniform == 0 else self._arithmetic("add", other)
+        other = self.like(other)
+        return self if other.uniform == 0 and not self.is_float else self._arithmetic("add", other)
 
     def __sub__(self, other: Vec | float) -> Vec:
         return self._arithmetic("sub", other)
@@ -142,7 +143,8 @@ class Vec:
         mask = tuple(mask)
         if mask == tuple(range(self.lanes)):
             return self
-        operands = [self.value, (other or self).value]
+        value = self.value
+        operands = [value, other.value if other else value]
         return Vec(
             pure("vector.shuffle", operands, vector_type(self.element, len(mask)), mask=mask), self.element, len(mask)
         )
@@ -152,11 +154,6 @@ class Vec:
             return self
         if self.uniform is not None:
             return splat(self.uniform, self.element, lanes)
-        first = 0
-        for part in self.parts:
-            if first <= start and start + lanes <= first + part.lanes:
-                return part.slice(start - first, lanes)
-            first += part.lanes
         return self.shuffle(range(start, start + lanes))
 
     def split(self, lanes: int) -> list[Vec]:
@@ -211,14 +208,31 @@ def select(condition: Vec, a: Vec | float, b: Vec | float) -> Vec:
     return condition.apply("arith.select", model.like(a), model.like(b), element=model.element)
 
 
+class _Joined(Vec):
+    """Vectors side by side. Most are only cut apart again, so the ops that join them wait until they are needed."""
+
+    def __init__(self, parts: Sequence[Vec]) -> None:
+        self.element, self.lanes, self.uniform = parts[0].element, sum(part.lanes for part in parts), None
+        self._parts = tuple(parts)
+
+    @property
+    def value(self) -> ir.Value:
+        half = 1 << (len(self._parts) - 1).bit_length() - 1
+        a, b = concat(self._parts[:half]), concat(self._parts[half:])
+        lanes = max(a.lanes, b.lanes)  # LLVM shuffles only vectors of one length
+        return a.repeat(lanes).shuffle([*range(a.lanes), *range(lanes, lanes + b.lanes)], b.repeat(lanes)).value
+
+    def slice(self, start: int, lanes: int) -> Vec:
+        first = 0
+        for part in self._parts:
+            if first <= start and start + lanes <= first + part.lanes:
+                return part.slice(start - first, lanes)
+            first += part.lanes
+        return super().slice(start, lanes)
+
+
 def concat(parts: Sequence[Vec]) -> Vec:
-    if len(parts) == 1:
-        return parts[0]
-    half = 1 << (len(parts) - 1).bit_length() - 1
-    a, b = concat(parts[:half]), concat(parts[half:])
-    lanes = max(a.lanes, b.lanes)  # LLVM shuffles only vectors of one length
-    joined = a.repeat(lanes).shuffle([*range(a.lanes), *range(lanes, lanes + b.lanes)], b.repeat(lanes))
-    return Vec(joined.value, a.element, joined.lanes, parts=tuple(parts))
+    return parts[0] if len(parts) == 1 else _Joined(parts)
 
 
 def interleave(parts: Sequence[Vec]) -> Vec:
