@@ -80,6 +80,20 @@ class Kernel:
 
     @staticmethod
     def of(op: ir.Operation) -> Kernel:
+        """The record of an op, checked: above all, that every view lies inside its buffer."""
+        try:
+            kernel = Kernel._read(op)
+            pairs = list(zip(kernel.views, op.operands, strict=True))
+        except (KeyError, TypeError, ValueError) as error:
+            raise ModelError(f"{op.location}: {op.name} is malformed: {error}") from None
+        for view, buffer in pairs:
+            low, high = view.extent
+            if low < 0 or high > buffer.type.shape[0] or stored(view.element) != str(buffer.type.element_type):
+                raise ModelError(f"{op.location}: {view} does not fit in {buffer.type}")
+        return kernel
+
+    @staticmethod
+    def _read(op: ir.Operation) -> Kernel:
         attributes, kind = attributes_of(op), _schedules()[op.name]
         positions: dict[ir.Value, int] = {}
         steps = []
@@ -130,16 +144,8 @@ def is_kernel(op: ir.Operation) -> bool:
 
 
 def verify(module: ir.Module) -> None:
-    """Above all, that every view lies inside its buffer."""
     main = functions(module)["main"]
     if foreign := [op.name for op in walk(main) if not op.name.startswith("kernel.") and op.name != "func.return"]:
         raise ModelError(f"expected only ops of the kernel dialect, found {foreign[0]}")
     for op in filter(is_kernel, statements(body(main))):
-        try:
-            pairs = list(zip(Kernel.of(op).views, op.operands, strict=True))
-        except (KeyError, TypeError, ValueError) as error:
-            raise ModelError(f"{op.location}: {op.name} is malformed: {error}") from None
-        for view, buffer in pairs:
-            low, high = view.extent
-            if low < 0 or high > buffer.type.shape[0] or stored(view.element) != str(buffer.type.element_type):
-                raise ModelError(f"{op.location}: {view} does not fit in {buffer.type}")
+        Kernel.of(op)

@@ -22,7 +22,9 @@ binding_globals.append_dialect_search_prefix(__package__)
 
 
 def new_context() -> ir.Context:
-    context = ir.Context(load_on_create_dialects=_DIALECTS)
+    context = ir.Context(load_on_create_dialects=[])
+    for name in _DIALECTS:
+        context.get_dialect_descriptor(name)  # which loads it without importing its Python classes
     context.enable_multithreading(False)  # a thread pool would not survive `fork`
     context.allow_unregistered_dialects = True  # `tfl` and `kernel` are declared in Python
     return context
@@ -69,6 +71,15 @@ def create_function(
     return function
 
 
+def declare_function(name: str, function_type: ir.Type) -> None:
+    """A `func.func` that is defined elsewhere."""
+    create("func.func", (), (), 1, sym_name=name, function_type=function_type, sym_visibility="private")
+
+
+def name_of(function: ir.Operation) -> str:
+    return str(function.attributes["sym_name"].value)
+
+
 def body(op: ir.Operation, region: int = 0) -> ir.Block:
     return op.regions[region].blocks[0]
 
@@ -87,8 +98,7 @@ def walk(op: ir.Operation) -> Iterator[ir.Operation]:
 
 
 def functions(module: ir.Module) -> dict[str, ir.Operation]:
-    found = (op for op in operations(module.body) if op.name == "func.func")
-    return {from_attribute(op.attributes["sym_name"]): op for op in found}
+    return {name_of(op): op for op in operations(module.body) if op.name == "func.func"}
 
 
 def erase_unused(block: ir.Block) -> None:

@@ -146,7 +146,7 @@ def build(
     options = Options(resolve_target(target, cpu), opt_level, signature, exported=standalone.checked_name(name))
     program = driver.build(read_source(model), checked_shapes(input_shapes), options)
     paths = Path(output_dir, f"{name}.o"), Path(output_dir, f"{name}.h")
-    write_file(paths[0], program.object_code)
+    write_file(paths[0], program.objects[0])
     write_file(paths[1], standalone.header(program, name))
     return paths
 

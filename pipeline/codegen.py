@@ -1,13 +1,10 @@
 """Stage `vector` to LLVM IR, assembly and object code."""
 
 import ctypes
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
 from importlib import resources
 
 import llvmlite.binding as llvm
+from llvmlite.binding import ffi
 from mlir import ir
 from mlir._mlir_libs import _mlirDialectsLLVM
 
@@ -15,9 +12,7 @@ from tosajit.dialects.modules import functions, run_upstream
 from tosajit.dialects.target import Target
 
 _TO_LIBM = "convert-math-to-llvm, convert-math-to-libm"  # for what plain loops call and LLVM has no intrinsic for
-_TO_LLVM = """
-    convert-scf-to-cf, convert-func-to-llvm{use-bare-ptr-memref-call-conv},
-    convert-to-llvm, reconcile-unrealized-casts"""
+_TO_CALLS_AND_BRANCHES = "convert-scf-to-cf, convert-func-to-llvm{use-bare-ptr-memref-call-conv}"
 
 # What a spinning thread does between looks.
 _RELAX = {
@@ -25,17 +20,15 @@ _RELAX = {
     "aarch64": "define void @tosajit_relax() nounwind { call void @llvm.aarch64.isb(i32 15) ret void }",
 }
 
-# Loop strength reduction would take most of the time, and x86-64's addressing modes leave it 1% to gain. A core that
-# reorders gains nothing from scheduling after register allocation.
-_OFF_ON_X86 = ("lsr", "post-ra")
 
-_options = threading.Lock()
-
-
-@cache
-def _initialize() -> None:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
+def to_llvm(module: ir.Module) -> str:
+    """LLVM IR, not yet optimised. This uses up the module."""
+    if any(name.startswith("plain_") for name in functions(module)):
+        passes = f"{_TO_LIBM}, {_TO_CALLS_AND_BRANCHES}, convert-to-llvm"
+    else:  # no pattern for the ops of our own kernels gives up half way, so none needs a record to be undone
+        passes = f"{_TO_CALLS_AND_BRANCHES}, convert-to-llvm{{allow-pattern-rollback=false}}"
+    run_upstream(module.operation, f"{passes}, reconcile-unrealized-casts", verify_each=False)
+    return _translate(module.operation)
 
 
 def _translate(op: ir.Operation) -> str:
@@ -56,22 +49,29 @@ class _PassManager(llvm.ModulePassManager):  # type: ignore[misc]
     _dispose = llvm.NewPassManager._dispose
 
 
+def _emit_object(machine: llvm.TargetMachine, code: llvm.ModuleRef) -> bytes:
+    """What `machine.emit_object` does, without llvmlite's one lock: units share neither context nor machine."""
+    locked = ffi.lib.LLVMPY_TargetMachineEmitToMemory
+    emit = ctypes.CFUNCTYPE(locked.restype, *locked.argtypes)(("LLVMPY_TargetMachineEmitToMemory", ffi.lib))
+    with ffi.OutputString() as error:
+        if not (buffer := emit(machine, code, True, error)):
+            raise RuntimeError(str(error))
+    try:
+        return ctypes.string_at(ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer))
+    finally:
+        ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
+
+
 class Unit:
     """One optimised LLVM module, in a context of its own."""
 
-    def __init__(self, module: ir.Module, target: Target) -> None:
-        """This uses up the module."""
-        _initialize()
+    def __init__(self, text: str, target: Target, *, threaded: bool = False) -> None:
         features = ",".join([*(f"+{name}" for name in target.features), *(f"-{name}" for name in target.lacks)])
         self.target, self._context = target, llvm.create_context()
         self._machine = llvm.Target.from_triple(llvm_triple(target)).create_target_machine(
             cpu=target.cpu, features=features, opt=2, reloc="pic", codemodel="small"
         )
-        threaded = "tosajit_share" in functions(module)
-        if any(name.startswith("plain_") for name in functions(module)):
-            run_upstream(module.operation, _TO_LIBM, verify_each=False)
-        run_upstream(module.operation, _TO_LLVM, verify_each=False)
-        self.code = self._parse(_translate(module.operation))
+        self.code = self._parse(text)
         if threaded:
             self.link(resources.files(__package__).joinpath("pool.ll").read_text())
             self.link(_RELAX[target.architecture])
@@ -91,25 +91,11 @@ class Unit:
         self.code.link_in(self._parse(text))
 
     def assembly(self) -> str:
-        with self._emitting():
-            return self._machine.emit_assembly(self.code.clone())
+        return self._machine.emit_assembly(self.code.clone())
 
     def object_code(self) -> bytes:
-        with self._emitting():
-            return self._machine.emit_object(self.code.clone())
-
-    @contextmanager
-    def _emitting(self) -> Iterator[None]:
-        """LLVM's switches are shared by the whole process, so they are put back."""
-        switches = _OFF_ON_X86 if self.target.architecture == "x86_64" else ()
-        with _options:
-            try:
-                for switch in switches:
-                    llvm.set_option("tosajit", f"-disable-{switch}=true")
-                yield
-            finally:
-                for switch in switches:
-                    llvm.set_option("tosajit", f"-disable-{switch}=false")
+        """This uses up the unit."""
+        return _emit_object(self._machine, self.code)
 
 
 def llvm_triple(target: Target) -> str:

@@ -15,8 +15,6 @@ from tosajit.dialects.modules import STAGES, stage_of, to_text, walk
 from tosajit.dialects.names import node_of
 
 from . import stages
-from .backends.assignment import assign
-from .backends.child import Child
 from .excerpts import excerpts, key_of
 from .loading import load_module
 from .options import InputShapes, Options
@@ -35,7 +33,7 @@ def build(source: Source, shapes: InputShapes | None, options: Options, observer
         borrowing() if unseen else nullcontext(),
         _loaded(source, shapes, options, "asm", observers) as (module, observe),
     ):
-        return stages.build(module, options, observe)
+        return stages.build(module, options, observe, whole=bool(observers or options.exported))
 
 
 def lower(
@@ -44,9 +42,14 @@ def lower(
     if to not in STAGES:
         raise InputError(f"expected one of the stages {', '.join(STAGES)}, found {to!r}")
     if to in ("llvm", "asm"):
-        printers: dict[str, Callable[[], str]] = {}
-        build(source, shapes, options, [*observers, lambda _, stage, printed: printers.update({stage: printed})])
-        return printers[to]()
+        texts: list[str] = []
+
+        def keep(name: str, stage: str, printed: Callable[[], str]) -> None:
+            if stage == to:
+                texts.append(printed())
+
+        build(source, shapes, options, [*observers, keep])
+        return texts[0]
     with _loaded(source, shapes, options, to, observers) as (module, observe):
         if options.signature is not None or to in ("kernels", "vector"):
             stages.select_signature(module, options.signature)
@@ -92,6 +95,10 @@ def check(
         return [replace(node, backend="jit") if node.supported else node for node in nodes]
     if source.kind != "tflite":
         raise InputError("backends: expected a TFLite model, found IR, which is not cut into partitions")
+
+    from .backends.assignment import assign
+    from .backends.child import Child
+
     with Child(source.content) as child:
         return assign(source, shapes, signature, backends, child, target).nodes
 

@@ -6,12 +6,9 @@ from tosajit.dialects.errors import InputError, ModelError, UnsupportedError
 from tosajit.dialects.limits import budget
 from tosajit.dialects.modules import describe, new_context, stage_of
 
-from . import tosa_files
 from .foreign import accelerator_model
-from .legibility import require_legible
 from .options import InputShapes
 from .printing import is_abridged
-from .probe import refuse_fatal
 from .sources import Source
 from .stages import verify_stage
 from .tflite import importer, reader
@@ -43,6 +40,10 @@ def _refuse_accelerator_model(graphs: list[Subgraph]) -> None:
 
 
 def _parse(source: Source) -> ir.Module:
+    from . import tosa_files
+    from .legibility import require_legible
+    from .probe import refuse_fatal
+
     if source.kind == "text" and is_abridged(source.content.decode()):
         raise ModelError("expected whole IR, found its constants elided: write it with `tosajit lower -o FILE`")
     content = tosa_files.deserialize(source.content) if source.kind == "tosa" else source.content

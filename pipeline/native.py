@@ -16,14 +16,18 @@ def aligned_bytes(size: int, alignment: int = 64) -> np.ndarray:
 
 
 class NativeCode:
-    """An object file, linked in memory until this object goes."""
+    """Object files, linked in memory until this object goes.
 
-    def __init__(self, object_code: bytes) -> None:
+    Callers come first: LLVM reaches a symbol that it has not seen yet through a stub, which works at any distance.
+    """
+
+    def __init__(self, *objects: bytes) -> None:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         machine = llvm.Target.from_default_triple().create_target_machine()
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
-        self._engine.add_object_file(llvm.ObjectFileRef.from_data(object_code))
+        for content in objects:
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(content))
         self._engine.finalize_object()
 
     def address(self, name: str) -> int:

@@ -21,8 +21,6 @@ class Options:
     signature: str | None = None
     threaded: bool = False
     profiled: bool = False
-    validated: bool = False
-    """Whether the TOSA is known to be valid, because it has just been lowered."""
     exported: str | None = None
     """The prefix of the C functions, if the object code is for a C program."""
 

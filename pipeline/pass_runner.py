@@ -51,8 +51,7 @@ def _resolve(step: str | Function, options: Options) -> Function:
 def _run_ours(step: Pass, module: ir.Module, options: Options) -> None:
     if (stage := stage_of(module)) != step.takes:
         raise InputError(f"the pass {step.name} expected IR at stage {step.takes}, found stage {stage}")
-    if step.gives == "vector" and "tosajit.arena_bytes" not in module.operation.attributes:
-        raise InputError(f"the pass {step.name} expected buffers with offsets: run plan-memory first")
+    step.admit(module, options)
     step.run(module, options)
 
 

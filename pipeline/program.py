@@ -34,7 +34,8 @@ class Variable:
 @dataclass(frozen=True, eq=False)
 class Program:
     target: Target
-    object_code: bytes
+    objects: tuple[bytes, ...]
+    """Object files. The first has the entry point, and may call kernels in the others."""
     weights: np.ndarray
     """Bytes, aligned to 64."""
     state: np.ndarray

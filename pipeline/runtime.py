@@ -122,7 +122,7 @@ class CompiledModel:
 
     def __init__(self, program: Program, threads: int = 1, recipe: Recipe | None = None) -> None:
         self._recipe, self._asked_threads = recipe, threads
-        self._code = NativeCode(program.object_code)
+        self._code = NativeCode(*program.objects)
         self._threads = min(threads, cores()) if program.threaded else 1
         self._pool = Pool(self._code, self._threads) if program.threaded else None
         self._idle: list[Frame] = []

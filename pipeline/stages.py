@@ -1,6 +1,7 @@
 """The pipeline, from a module at any saved stage down to object code."""
 
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,7 +20,9 @@ from tosajit.passes.tfl_to_tosa import tfl_to_tosa
 from tosajit.passes.tosa_to_kernels import tosa_to_kernels
 from tosajit.passes.tosa_to_kernels.driver import entry_function
 
-from .codegen import Unit
+from .codegen import Unit, to_llvm
+from .emitter import Emitter
+from .llvm_settings import generating
 from .native import aligned_bytes
 from .options import Options
 from .program import Program, Step, Variable
@@ -36,28 +39,45 @@ class Pass:
     gives: str
     summary: str
     run: Callable[[ir.Module, Options], None]
+    admit: Callable[[ir.Module, Options], None] = lambda *_: None
+    """Refuses a module that the pass before would not have made."""
+
+
+def _require_valid_tosa(module: ir.Module, options: Options) -> None:
+    select_signature(module, options.signature)
+    if found := violations(module):
+        reasons = "".join(f"\n  {f'{layer}: ' if layer else ''}{reason}" for layer, reason in found[:20])
+        raise UnsupportedError(f"expected valid TOSA 1.0 for the integer and float profiles, found:{reasons}")
 
 
 def _to_kernels(module: ir.Module, options: Options) -> None:
     select_signature(module, options.signature)
-    if not options.validated and (found := violations(module)):
-        reasons = "".join(f"\n  {f'{layer}: ' if layer else ''}{reason}" for layer, reason in found[:20])
-        raise UnsupportedError(f"expected valid TOSA 1.0 for the integer and float profiles, found:{reasons}")
     tosa_to_kernels(module, replace(options.target, threaded=options.threaded), options.opt_level)
-    kernel.verify(module)
+
+
+def _require_offsets(module: ir.Module, _: Options) -> None:
+    if "tosajit.arena_bytes" not in module.operation.attributes:
+        raise InputError("the pass kernels-to-vector expected buffers with offsets: run plan-memory first")
+
+
+def _to_vector(module: ir.Module, options: Options, finished: Callable[[ir.Operation], None] | None = None) -> None:
+    kernels_to_vector(module, options.target, options.threaded, options.profiled, finished)
 
 
 PASSES = (
     Pass("name-layers", "tfl", "named", "Name each layer after its node's index", lambda m, _: name_layers(m)),
     Pass("tfl-to-tosa", "named", "tosa", "Lower each layer to TOSA 1.0", lambda m, _: tfl_to_tosa(m)),
-    Pass("tosa-to-kernels", "tosa", "kernels", "Fuse ops, choose tiles and pack weights", _to_kernels),
+    Pass(
+        "tosa-to-kernels",
+        "tosa",
+        "kernels",
+        "Fuse ops, choose tiles and pack weights",
+        _to_kernels,
+        admit=_require_valid_tosa,
+    ),
     Pass("plan-memory", "kernels", "kernels", "Give each buffer its offset", lambda m, _: plan_memory(m)),
     Pass(
-        "kernels-to-vector",
-        "kernels",
-        "vector",
-        "Generate loops and vector code",
-        lambda m, options: kernels_to_vector(m, options.target, options.threaded, options.profiled),
+        "kernels-to-vector", "kernels", "vector", "Generate loops and vector code", _to_vector, admit=_require_offsets
     ),
 )
 
@@ -90,26 +110,34 @@ def select_signature(module: ir.Module, signature: str | None) -> None:
                 function.attributes["sym_visibility"] = to_attribute("private")
 
 
-def advance(module: ir.Module, to: str, options: Options, observe: Observer | None = None) -> None:
-    """Run the passes that take a module, in place, to an MLIR stage."""
+def advance(
+    module: ir.Module, to: str, options: Options, observe: Observer | None = None, *, ours: bool = False
+) -> None:
+    """Run the passes that take a module, in place, to an MLIR stage. It is `ours` if a pass here has just made it."""
     start = STAGES.index(stage_of(module))
     for step in PASSES:
         if start < STAGES.index(step.gives) <= STAGES.index(to):
+            if not ours:
+                step.admit(module, options)
             step.run(module, options)
+            ours = True
             if observe:
                 observe(step.name, step.gives, lambda: to_text(module, elide=stage_of(module) == "kernels"))
 
 
-def build(module: ir.Module, options: Options, observe: Observer | None = None) -> Program:
-    """Compile a module at stage `tfl`, `named` or `tosa`. This uses it up."""
-    options = replace(options, validated=stage_of(module) != "tosa")
+def build(module: ir.Module, options: Options, observe: Observer, *, whole: bool) -> Program:
+    """Compile a module at stage `tfl`, `named` or `tosa`. This uses it up.
+
+    Only if the code is to stay `whole`, in one object file, is the observer told of the stages after `kernels`.
+    """
+    ours = stage_of(module) != "tosa"
     select_signature(module, options.signature)
     advance(module, "tosa", options, observe)
     with module.context:
         function = entry_function(module)
         (arguments, results), signatures = boundary.ports(function), boundary.signatures(function)
 
-    advance(module, "kernels", options, observe)
+    advance(module, "kernels", options, observe, ours=ours)
     main, sizes = functions(module)["main"], attributes_of(module.operation)
     weights, state = (aligned_bytes(sizes[f"tosajit.{kind}_bytes"]) for kind in ("weights", "state"))
     states, variables = [port for port in arguments if isinstance(port, boundary.State)], []
@@ -121,31 +149,35 @@ def build(module: ir.Module, options: Options, observe: Observer | None = None) 
             variables.append(Variable(port.name, _place(state, op, port.initial), port.initial.nbytes))
     has_loops = any(op.name == "kernel.while" for op in kernel.statements(body(main)))
 
-    advance(module, "vector", options, observe)
-    sizes = attributes_of(module.operation)
-    unit = Unit(module, options.target)
-    if observe:
-        observe("vector-to-llvm", "llvm", lambda: str(unit.code))
-        observe("llvm-to-asm", "asm", unit.assembly)
-    program = Program(
-        target=options.target,
-        object_code=b"",
-        weights=weights,
-        state=state,
-        variables=tuple(variables),
-        inputs=tuple(port for port in arguments if isinstance(port, TensorInfo)),
-        outputs=tuple(port for port in results if isinstance(port, TensorInfo)),
-        signatures=tuple(signatures),
-        steps=tuple(Step(**step | {"layers": tuple(step["layers"])}) for step in sizes["tosajit.steps"]),
-        arena_bytes=sizes["tosajit.arena_bytes"],
-        live_bytes=sizes["tosajit.live_bytes"],
-        scratch_bytes=sizes["tosajit.scratch_bytes"],
-        threaded=options.threaded,
-        has_loops=has_loops,
-    )
-    if options.exported:
-        add_interface(unit, program, options.exported)
-    return replace(program, object_code=unit.object_code())
+    with generating(options.target), closing(Emitter(options.target)) as emitter:
+        if whole:
+            advance(module, "vector", options, observe)
+        else:
+            _to_vector(module, options, emitter.take)
+        sizes = attributes_of(module.operation)
+        unit = Unit(to_llvm(module), options.target, threaded=options.threaded)
+        if whole:
+            observe("vector-to-llvm", "llvm", lambda: str(unit.code))
+            observe("llvm-to-asm", "asm", unit.assembly)
+        program = Program(
+            target=options.target,
+            objects=(),
+            weights=weights,
+            state=state,
+            variables=tuple(variables),
+            inputs=tuple(port for port in arguments if isinstance(port, TensorInfo)),
+            outputs=tuple(port for port in results if isinstance(port, TensorInfo)),
+            signatures=tuple(signatures),
+            steps=tuple(Step(**step | {"layers": tuple(step["layers"])}) for step in sizes["tosajit.steps"]),
+            arena_bytes=sizes["tosajit.arena_bytes"],
+            live_bytes=sizes["tosajit.live_bytes"],
+            scratch_bytes=sizes["tosajit.scratch_bytes"],
+            threaded=options.threaded,
+            has_loops=has_loops,
+        )
+        if options.exported:
+            add_interface(unit, program, options.exported)
+        return replace(program, objects=(unit.object_code(), *emitter.objects()))
 
 
 def _place(memory: np.ndarray, op: ir.Operation, values: np.ndarray) -> int:

@@ -1,10 +1,8 @@
 #!/usr/bin/env python3
-"""Time an uncached compile in a new process, beside IREE's of the same TOSA if it is given.
-
-It gives the time of the call, which includes importing MLIR, and that of the whole Python process.
-"""
+"""Time a new Python process that compiles a model uncached, beside IREE's compiler on the same TOSA if it is given."""
 
 import argparse
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -19,41 +17,38 @@ IREE_FLAGS = [
     "--iree-llvmcpu-target-cpu=host",
     "--iree-opt-level=O3",
 ]
-OURS = """
-import sys, time, tosajit
-start = time.perf_counter()
-tosajit.compile(sys.argv[1], cache=False)
-print(time.perf_counter() - start)
-"""
+OURS = "import sys, tosajit; tosajit.compile(sys.argv[1], cache=False)"
 
 
-def run(command: list[str | Path]) -> tuple[float, str]:
+def seconds(command: list[str | Path]) -> float:
     start = time.perf_counter()
-    printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-    return time.perf_counter() - start, printed
+    subprocess.run(command, check=True)
+    return time.perf_counter() - start
+
+
+def summary(values: list[float]) -> str:
+    return f"{statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="+", type=Path)
     parser.add_argument("--iree", metavar="PATH", help="iree-compile")
-    parser.add_argument("--runs", type=int, default=2, help="in turns; the least time counts")
+    parser.add_argument("--runs", type=int, default=5, help="in turns; the median and the range are given")
     arguments = parser.parse_args()
     for model in arguments.models:
-        calls, processes, theirs = [], [], []
+        ours, theirs = [], []
         with tempfile.TemporaryDirectory() as folder:
             source = Path(folder, "model.mlir")
             tosajit.save(tosajit.lower(model, "tosa"), source, format="generic")  # which IREE's newer MLIR reads
             for _ in range(arguments.runs):
-                process, call = run([sys.executable, "-c", OURS, model])
-                calls.append(float(call))
-                processes.append(process)
+                ours.append(seconds([sys.executable, "-c", OURS, model]))
                 if arguments.iree:
-                    theirs.append(run([arguments.iree, source, *IREE_FLAGS, "-o", Path(folder, "model.vmfb")])[0])
-        line = f"{model.stem}: the call {min(calls):.2f} s, the process {min(processes):.2f} s"
+                    theirs.append(seconds([arguments.iree, source, *IREE_FLAGS, "-o", Path(folder, "model.vmfb")]))
+        line = f"{model.stem}: {summary(ours)} s"
         if theirs:
-            ratios = f"{min(theirs) / min(calls):.1f} and {min(theirs) / min(processes):.1f} times as long"
-            line += f", IREE {min(theirs):.2f} s: {ratios}"
+            ratios = [other / own for other, own in zip(theirs, ours, strict=True)]
+            line += f", IREE {summary(theirs)} s, ratio {summary(ratios)}"
         print(line, flush=True)
 
 

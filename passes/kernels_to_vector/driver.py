@@ -1,6 +1,7 @@
 """The pass itself."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 
 from mlir import ir
@@ -9,7 +10,7 @@ from tosajit.dialects import vector
 from tosajit.dialects.attributes import element_type, from_attribute, to_attribute
 from tosajit.dialects.kernel import Kernel, buffer_bytes, buffer_type, is_kernel, statements
 from tosajit.dialects.limits import limits
-from tosajit.dialects.modules import body, create_function, functions, set_stage
+from tosajit.dialects.modules import body, create_function, functions, name_of, set_stage
 from tosajit.dialects.schedules import Plain, Weighted
 from tosajit.dialects.target import Target
 
@@ -19,8 +20,17 @@ from .entry import Compiled, Entry, internal
 from .plain import lower_plain_functions
 
 
-def kernels_to_vector(module: ir.Module, target: Target, threaded: bool = False, profiled: bool = False) -> None:
-    """Generate loops and vector code for each distinct kernel, and the function that calls them in order."""
+def kernels_to_vector(
+    module: ir.Module,
+    target: Target,
+    threaded: bool = False,
+    profiled: bool = False,
+    finished: Callable[[ir.Operation], None] | None = None,
+) -> None:
+    """Generate loops and vector code for each distinct kernel, and the function that calls them in order.
+
+    `finished` gets each generated function at once. Nothing here looks at that function again.
+    """
     with module.context, ir.Location.unknown():
         main = functions(module)["main"].detach_from_parent().operation
         if len(module.body.operations):
@@ -35,15 +45,15 @@ def kernels_to_vector(module: ir.Module, target: Target, threaded: bool = False,
             shared = replace(kernel, views=tuple(replace(v, offset=v.offset - v.extent[0]) for v in kernel.views))
             if shared not in distinct:
                 if isinstance(kernel.schedule, Plain):
-                    distinct[shared] = Compiled(plain[kernel.schedule.callee], ranged=False, operands=len(kernel.views))
+                    distinct[shared] = _adopt(plain[kernel.schedule.callee], kernel)
                 else:
                     names[name := _name(kernel)] += 1
-                    distinct[shared] = _generate(module, f"{name}_{names[name]}", shared, target)
-                internal(distinct[shared].function)
+                    function, distinct[shared] = _generate(module, f"{name}_{names[name]}", shared, target)
+                    if finished:
+                        finished(function)
             kernels[op] = kernel, distinct[shared]
-        for function in plain.values():
-            if not any(compiled.function == function for compiled in distinct.values()):
-                function.erase()
+        for name in plain.keys() - {compiled.name for compiled in distinct.values()}:
+            plain[name].erase()
 
         attributes = module.operation.attributes
         scratch = max((sum(compiled.scratch_sizes) for compiled in distinct.values()), default=0)
@@ -64,7 +74,13 @@ def _name(kernel: Kernel) -> str:
     return f"{kernel.kind}_{kernel.views[0].element}{tile}"
 
 
-def _generate(module: ir.Module, name: str, kernel: Kernel, target: Target) -> Compiled:
+def _adopt(function: ir.Operation, kernel: Kernel) -> Compiled:
+    internal(function)
+    types = [argument.type for argument in body(function).arguments]
+    return Compiled(name_of(function), types, len(kernel.views), ranged=False)
+
+
+def _generate(module: ir.Module, name: str, kernel: Kernel, target: Target) -> tuple[ir.Operation, Compiled]:
     index = ir.IndexType.get()
     buffers = [buffer_type(view.element, view.extent[1]) for view in kernel.views]
     with ir.InsertionPoint(module.body):
@@ -79,4 +95,5 @@ def _generate(module: ir.Module, name: str, kernel: Kernel, target: Target) -> C
     # Nothing that a kernel writes is reached through another of its arguments.
     apart = [{"llvm.noalias": ir.UnitAttr.get()} if position >= 4 else {} for position in range(len(types))]
     function.attributes["arg_attrs"] = to_attribute(apart)
-    return Compiled(function, code.task_count, code.faults, operands=len(kernel.views))
+    internal(function)
+    return function, Compiled(name, types, len(kernel.views), code.task_count, code.faults)

@@ -10,35 +10,32 @@ from typing import Any
 from mlir import ir
 
 from tosajit.dialects import vector
-from tosajit.dialects.attributes import element_type, from_attribute, to_attribute
+from tosajit.dialects.attributes import element_type, to_attribute
 from tosajit.dialects.frame import ENTRY, STOPPED, Slot
 from tosajit.dialects.kernel import BUFFERS, Kernel, aligned
 from tosajit.dialects.locations import layers_of
-from tosajit.dialects.modules import body, create_function, operations
+from tosajit.dialects.modules import body, create_function, declare_function, operations
 from tosajit.dialects.target import width
 from tosajit.dialects.vector import effect, pure, scalar
 
 _WORTH_SHARING = 3000  # cycles; handing a step to other threads costs a few hundred
 
 
-@dataclass
+@dataclass(frozen=True)
 class Compiled:
-    """A distinct kernel's function. After its operands come its scratch buffers."""
+    """How to call a distinct kernel's function. After its operands come its scratch buffers."""
 
-    function: ir.Operation
+    name: str
+    argument_types: Sequence[ir.Type]
+    operands: int
     tasks: int = 1
     faults: Sequence[str] = ()
     ranged: bool = True
     """Whether its first arguments are the range of tasks, the status and the fault code."""
-    operands: int = 0
 
     @property
-    def name(self) -> str:
-        return str(from_attribute(self.function.attributes["sym_name"]))
-
-    @property
-    def buffer_types(self) -> list[ir.Type]:
-        return [argument.type for argument in body(self.function).arguments][4 * self.ranged :]
+    def buffer_types(self) -> Sequence[ir.Type]:
+        return self.argument_types[4 * self.ranged :]
 
     @property
     def scratch_sizes(self) -> list[int]:
@@ -93,11 +90,7 @@ class Entry:
         with ir.InsertionPoint.at_block_begin(self.module.body):
             run = create_function(ENTRY, [pointer], [element_type("i32")])
             if self.threaded:
-                kind = ir.FunctionType.get([pointer, pointer, pointer, index], [])
-                ir.Operation.create("func.func", regions=1, attributes={
-                    "sym_name": to_attribute("tosajit_share"), "function_type": to_attribute(kind),
-                    "sym_visibility": to_attribute("private"),
-                })  # fmt: skip
+                declare_function("tosajit_share", ir.FunctionType.get([pointer, pointer, pointer, index], []))
         with vector.function_body(body(run)):
             self._block(body(main), frame := body(run).arguments[0])
             effect("func.return", [self._status(frame)])
@@ -220,9 +213,7 @@ class Entry:
                 scratch += size
             arguments = list(map(_as_memref, pointers, compiled.buffer_types))
             if compiled.ranged:
-                status = _as_memref(
-                    _advance(frame, Slot.STATUS.value, frame.type), body(compiled.function).arguments[2].type
-                )
+                status = _as_memref(_advance(frame, Slot.STATUS.value, frame.type), compiled.argument_types[2])
                 arguments = [begin, end, status, scalar(len(self.steps), "i32"), *arguments]
             _call(compiled.name, arguments)
             effect("func.return", ())

@@ -106,7 +106,7 @@ class PartitionedModel(CompiledModel):
             state[offset:][: first.size], offset = first, offset + aligned(first.size)
         return Program(
             target=self._recipe.options.target,
-            object_code=b"",
+            objects=(),
             weights=aligned_bytes(0),
             state=state,
             variables=tuple(variables),
