@@ -1,6 +1,7 @@
 """Stage `vector` to LLVM IR, assembly and object code."""
 
 import ctypes
+import weakref
 from importlib import resources
 
 import llvmlite.binding as llvm
@@ -68,6 +69,8 @@ class Unit:
     def __init__(self, text: str, target: Target, *, threaded: bool = False) -> None:
         features = ",".join([*(f"+{name}" for name in target.features), *(f"-{name}" for name in target.lacks)])
         self.target, self._context = target, llvm.create_context()
+        # In cyclic garbage, such as a traceback, the context could go before its modules, which it would free twice.
+        weakref.finalize(self, lambda context: None, self._context)
         self._machine = llvm.Target.from_triple(llvm_triple(target)).create_target_machine(
             cpu=target.cpu, features=features, opt=2, reloc="pic", codemodel="small"
         )

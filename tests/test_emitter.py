@@ -89,3 +89,16 @@ def test_a_child_forked_during_code_generation_can_compile(tmp_path):
             os._exit(len(tosajit.compile(sys.argv[1], cache=False).inputs))
         print(os.waitstatus_to_exitcode(os.wait()[1]))"""
     assert run_python(code, tmp_path / "model") == "2"
+
+
+def test_a_unit_that_a_traceback_kept_is_collected_safely():
+    code = """if True:
+        import gc
+        from tosajit import codegen, cpus, llvm_settings
+        with llvm_settings.generating(cpus.host()):
+            for _ in range(20):
+                cycle = [codegen.Unit("define void @f() { ret void }", cpus.host())]
+                cycle.append(cycle)
+        del cycle
+        print(gc.collect() > 0)"""
+    assert run_python(code) == "True"
