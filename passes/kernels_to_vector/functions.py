@@ -1,7 +1,7 @@
-"""Transcendental functions on vectors: a range reduction, then a Chebyshev fit made here from the function itself."""
+"""Transcendental functions on vectors: a range reduction, then a polynomial or rational fit made here from the function itself."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
@@ -20,12 +20,37 @@ def _coefficients(function: Callable[[float], float], low: float, high: float, d
     return tuple(fit.convert(kind=Polynomial).coef.tolist())
 
 
-def _approximate(x: Vec, function: Callable[[float], float], low: float, high: float, degree: int) -> Vec:
-    *rest, highest = _coefficients(function, low, high, degree)
-    y = x.like(highest)
-    for coefficient in reversed(rest):
+@cache
+def _ratio(function: Callable[[float], float], high: float, degree: int) -> tuple[list[float], list[float]]:
+    """P and Q with f(x) = x P(x^2) / Q(x^2), by least squares on P - Q f(x) / x. Each round weighs that by the last
+    round's Q, so that it tends to the relative error."""
+    x = high * np.sin(np.linspace(0, np.pi / 2, 201)[1:])
+    y, powers, q = np.vectorize(function)(x) / x, np.vander((x / high) ** 2, degree + 1, increasing=True), np.ones(1)
+    for _ in range(3):
+        weights = 1 / (y * (powers[:, : q.size] @ q))
+        terms = np.hstack([powers, -y[:, None] * powers[:, 1:]]) * weights[:, None]
+        p, rest = np.split(np.linalg.lstsq(terms, y * weights, rcond=None)[0], [degree + 1])
+        q = np.concatenate([[1], rest])
+    scales = high ** (2.0 * np.arange(degree + 1))
+    return (p / scales).tolist(), (q / scales).tolist()
+
+
+def _horner(x: Vec, coefficients: Sequence[float]) -> Vec:
+    y = x.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
         y = y.fma(x, coefficient)
     return y
+
+
+def _approximate(x: Vec, function: Callable[[float], float], low: float, high: float, degree: int) -> Vec:
+    return _horner(x, _coefficients(function, low, high, degree))
+
+
+def _saturating(x: Vec, function: Callable[[float], float], high: float, degree: int) -> Vec:
+    """An odd function that is all but 1 at `high`. Its fit goes on rising from there, so the clamp gives exactly 1."""
+    x = x.at_least(-2 * high).at_most(2 * high)
+    p, q = (_horner(x * x, coefficients) for coefficients in _ratio(function, high, degree))
+    return (x * p / q).at_least(-1.0).at_most(1.0)
 
 
 def _layout(x: Vec) -> tuple[str, int, int]:
@@ -85,26 +110,12 @@ def sigmoid(x: Vec) -> Vec:
     return 1.0 / (exp(-x) + 1.0)
 
 
-def _tanh_ratio(square: float) -> float:
-    return math.tanh(math.sqrt(square)) / math.sqrt(square)
-
-
 def tanh(x: Vec) -> Vec:
-    near = x * _approximate(x * x, _tanh_ratio, 0, 0.25, 4)
-    return select(abs(x) < 0.5, near, _with_sign(1.0 - 2.0 / (exp(abs(x) * 2.0) + 1.0), x))
-
-
-def _erf_root(x: float) -> float:
-    return (math.erfc(x) ** (-1 / 16) - 1) / x
+    return _saturating(x, math.tanh, 8.5, 4)
 
 
 def erf(x: Vec) -> Vec:
-    """1 - (1 + p)^-16 for a polynomial p. Squaring as q(2 + q) keeps the leading 1 apart, and so the small values."""
-    a = abs(x).at_most(4.0)
-    q = a * _approximate(a, _erf_root, 0, 4, 10)
-    for _ in range(4):
-        q = q.fma(q, q + q)
-    return _with_sign(q / (q + 1.0), x)
+    return _saturating(x, math.erf, 3.9, 5)
 
 
 def _sine_ratio(square: float) -> float:

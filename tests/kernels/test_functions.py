@@ -41,6 +41,14 @@ def test_accuracy(op, exact, relative, absolute):
     np.testing.assert_allclose(compiled(op, 1, X.size)(X)[0], want, rtol=relative, atol=absolute)
 
 
+@pytest.mark.parametrize(("op", "saturated"), [("tanh", 10), ("erf", 4.5)])
+def test_saturation_is_exact(op, saturated):
+    x = np.concatenate([np.linspace(-20, 20, 400_001, dtype=np.float32), X[~np.isnan(X)]])
+    (y,) = compiled(op, 1, x.size)(x)
+    assert np.abs(y).max() == 1
+    np.testing.assert_array_equal(y[np.abs(x) > saturated], np.sign(x[np.abs(x) > saturated]))
+
+
 def test_pow_has_the_special_cases_of_c_and_exact_powers():
     values = np.array([0, -0.0, 1, -1, 2, -2, 3, 0.5, -0.5, 10, 7.3, math.inf, -math.inf, math.nan], np.float32)
     x, y = (axis.ravel() for axis in np.meshgrid(values, values))
