@@ -13,6 +13,8 @@ from .node import Node
 from .operands import Operand
 from .registry import NUMBERS, lowers
 
+_MOST_PAIRS = 1 << 22  # that are compared to put groups in order
+
 
 @lowers("TOPK_V2", types=NUMBERS)
 def topk_v2(node: Node, x: Operand, k: Operand) -> list[Tensor]:
@@ -42,10 +44,33 @@ def top_indices(rows: Tensor, count: int) -> Tensor:
     else:
         keys = rows if rows.element == "i64" else tosa.cast(rows, "i32")
         lowest = -(1 << int(keys.element[1:]) - 1)
-    levels = (rows.shape[1] - 1).bit_length()
-    if count <= max(8, levels * levels):  # a sort takes levels^2 / 2 passes, each about twice as dear
+    return _top(keys, lowest, count)
+
+
+def _top(keys: Tensor, lowest: float, count: int) -> Tensor:
+    rows, length = keys.shape
+    if count > 1 and length >= max(16 * count, 512) and rows * count * count <= _MOST_PAIRS:
+        return _by_groups(keys, lowest, count)
+    levels = (length - 1).bit_length()
+    if count <= max(8, 3 * levels * levels):  # a sort takes levels^2 / 2 passes, each several times as dear
         return _select(keys, lowest, count)
     return tosa.slice_axis(_sort(keys, lowest, levels), 1, 0, count)
+
+
+def _by_groups(keys: Tensor, lowest: float, count: int) -> Tensor:
+    """Cut a row into groups of neighbours: its largest elements lie in the `count` groups with the largest maxima."""
+    rows, length = keys.shape
+    bits = 3 if length >= 32 * count else 2
+    size = 1 << bits
+    groups = -(-length // size)
+    grouped = tosa.reshape(tosa.pad(keys, [(0, 0), (0, groups * size - length)], lowest), (rows, groups, size))
+    best = _top(tosa.reshape(tosa.reduce("max", grouped, [2]), (rows, groups)), lowest, count)
+    # Back in their own order, so that equal elements keep theirs. A group's rank is the number of those before it.
+    row, column = tosa.reshape(best, (rows, 1, count)), tosa.reshape(best, (rows, count, 1))
+    ranks = tosa.reshape(tosa.reduce("sum", tosa.cast(row < column, "i32"), [2]), (rows, count))
+    chosen = tosa.reshape(tosa.scatter(column, ranks, column), (rows, count))
+    found = _top(tosa.reshape(tosa.gather(grouped, chosen), (rows, count * size)), lowest, count)
+    return pick(chosen, found >> bits) * size + (found & size - 1)
 
 
 def _precedes(key: Tensor, index: Tensor, other_key: Tensor, other_index: Tensor) -> Tensor:

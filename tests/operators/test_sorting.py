@@ -22,12 +22,25 @@ def test_top_k(dtype, k):
     assert_matches(top_k((2, 300), dtype, k))
 
 
-@pytest.mark.parametrize("length", [7, 100])
+@pytest.mark.parametrize("length", [7, 100, 300])
 @pytest.mark.parametrize(("dtype", "values"), [("float32", [-np.inf, 0, np.inf]), ("int32", [-(2**31), 0, 2**31 - 1])])
 def test_equal_and_extreme_values_keep_their_order(length, dtype, values):
     assert_matches(
         top_k((3, length), dtype, length), np.random.default_rng(0).choice(np.array(values, dtype), (3, length))
     )
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize(("length", "k"), [(513, 2), (5001, 5), (1203, 70)])
+def test_long_rows(dtype, length, k):
+    assert_matches(top_k((2, length), dtype, k))
+
+
+@pytest.mark.parametrize(("dtype", "lowest"), [("float32", -np.inf), ("int32", -(2**31))])
+def test_a_long_row_of_ties_that_ends_inside_a_group(dtype, lowest):
+    x = np.full((3, 1001), lowest, dtype)
+    x[1, [1000, 3, 999]], x[2, ::97] = 1, 2
+    assert_matches(top_k(x.shape, dtype, 20), x)
 
 
 @pytest.mark.parametrize(("k", "indices"), [(0, "int32"), (1, "int32"), (2, "int16")])
