@@ -111,7 +111,9 @@ class FunctionReader:
                 ref.element if port.dtype.itemsize == NUMPY_TYPES[ref.element].itemsize else element_of(port.dtype)
             )
             output, outputs = Ref.new(element, ref.shape, "output", outputs), outputs + 1
-            if ref.view.size:
+            if element == ref.element and ref.buffer.kind == "alloc" and ref.is_whole and ref.view.size:
+                _make_output(block, ref, output.buffer.index)
+            elif ref.view.size:
                 block.layers = self._layers_of(ref, block)
                 block.copy(ref, output) if element == ref.element else block.write("cast", [ref], output)
         if updates:  # last, so that a run which fails leaves the state as it was
@@ -228,6 +230,13 @@ class FunctionReader:
         self._assign(step, step, list(zip(following, carried, strict=True)))
         block.nodes.append(Node("while", [flag], flag, layers=layers, regions=[test.nodes, step.nodes]))
         return carried
+
+
+def _make_output(block: Block, ref: Ref, index: int | None) -> None:
+    """Whatever writes the buffer then writes the caller's array, with no copy after it."""
+    ref.buffer.kind, ref.buffer.index = "output", index
+    *_, last = (node for node in nested(block.nodes) if node.output.buffer is ref.buffer)
+    last.layers = tuple(dict.fromkeys(last.layers + ref.layers))
 
 
 def _scatter_in_place(step: Block, after: Ref, before: Ref, yielded: Sequence[Ref]) -> Ref:

@@ -55,6 +55,15 @@ def test_producers_write_straight_into_a_concatenation():
     assert found == [("matmul", "Convolution2d:0+Concat:2"), ("matmul", "Convolution2d:1+Concat:2"), ("map", "Neg:3")]
 
 
+def test_a_result_is_written_in_place_even_if_it_is_read_again_or_given_twice():
+    m = Model()
+    x = image(m, 4, "float32")
+    joined = m.add("CONCATENATION", *(convolve(m, x, 4, channels, format="float32") for channels in (8, 3)), axis=3)
+    found = steps(m.build(m.add("RESHAPE", joined, [-1]), m.add("NEG", joined), joined))
+    assert [kind for kind, _ in found] == ["matmul", "matmul", "map", "map"]
+    assert found[1][1] == "Convolution2d:1+Concat:2+Reshape:3"
+
+
 def test_moving_elements_is_addressing():
     m = Model()
     x = m.add("TRANSPOSE", m.add("RESHAPE", m.input((4, 30)), [4, 5, 6]), [1, 0, 2])
