@@ -15,7 +15,7 @@ from .node import Node
 from .operands import Format, Operand
 from .quantization import Rounding
 from .registry import FLOAT, QUANTIZED, lowers
-from .weighted import Product, add_bias, require_rank, require_weights, weighted_sum
+from .weighted import Product, add_bias, require_rank, require_weights, sum_along, weighted_sum
 from .windows import padded, windows
 
 
@@ -31,9 +31,25 @@ def conv_2d(node: Node, x: Operand, weights: Operand, bias: Operand | None = Non
     if groups > 1 and weights.shape[3] == 1:
         taps = tosa.reshape(tosa.transpose(weights, (1, 2, 0, 3)), (*weights.shape[1:3], groups, -1))
         return _convolve(node, _sliding("depthwise_conv2d", slide), x, Operand.of(taps, weights.format), bias)
-    # The reference quantizes a float input symmetrically only for one group and one distinct scale.
-    symmetric = hybrid.is_hybrid(x, weights) and groups == 1 and len(set(weights.format.scales)) == 1
-    return _convolve(node, _sliding("conv2d", slide), x, weights, bias, groups, symmetric)
+    if groups == 1 and hybrid.is_hybrid(x, weights):
+        return add_bias(_hybrid_conv_2d(x, weights, slide), bias)
+    return _convolve(node, _sliding("conv2d", slide), x, weights, bias, groups)
+
+
+def _hybrid_conv_2d(x: Operand, weights: Operand, slide: Sequence[Window]) -> Tensor:
+    """The reference quantizes the input symmetrically only if the filter has one distinct scale."""
+    images = hybrid.quantize_rows(x, (1, 2, 3), asymmetric=len(set(weights.format.scales)) > 1)
+    codes, integers, correction = images.codes, hybrid.signed(weights), None
+    if images.zero_point is not None:  # TOSA's own are fixed, so the padding gets this one here
+        zero_point = tosa.cast(images.zero_point, "i32")
+        if any(window.before or window.after for window in slide):
+            padding = [(0, 0), *((window.before, window.after) for window in slide), (0, 0)]
+            codes = tosa.cast(tosa.pad(tosa.cast(images.centred, "i16"), padding, 0), "i32") + zero_point
+            slide = [replace(window, before=0, after=0) for window in slide]
+        correction = zero_point * tosa.reshape(sum_along(tosa.reshape(integers, (weights.shape[0], -1)), 1), (-1,))
+    total = tosa.convolve("conv2d", tosa.cast(codes, "i8"), integers, None, slide)
+    total = total if correction is None else total - correction
+    return tosa.cast(total, "f32") * weights.format.scales * images.scale
 
 
 @lowers("DEPTHWISE_CONV_2D", types=(*FLOAT, *QUANTIZED))
@@ -110,17 +126,11 @@ def _spreading(slide: Sequence[Window], sizes: Sequence[int]) -> Product:
 
 
 def _convolve(
-    node: Node,
-    product: Product,
-    x: Operand,
-    weights: Operand,
-    bias: Operand | None,
-    groups: int = 1,
-    symmetric: bool = False,
+    node: Node, product: Product, x: Operand, weights: Operand, bias: Operand | None, groups: int = 1
 ) -> Tensor:
     if hybrid.is_hybrid(x, weights):
         # TOSA's zero points are fixed, and these differ by image. So the centred codes are convolved as floats.
-        images = hybrid.quantize_rows(x, (1, 2, 3), not symmetric)
+        images = hybrid.quantize_rows(x, (1, 2, 3), asymmetric=True)
         codes, taps = (Operand.of(t, x.format) for t in (images.centred, tosa.cast(hybrid.signed(weights), "f32")))
         total = _convolve(node, product, codes, taps, None, groups)
         return add_bias(total * weights.format.scales * images.scale, bias)

@@ -93,6 +93,10 @@ class _Axis:
         first, second = (take(x, self.index, tosa.constant(at, "i32")) for at in (below, above))
         return first, second, (places - below).reshape(-1, *[1] * (3 - self.index))
 
+    def blend(self, x: Tensor) -> Tensor:
+        first, second, weight = self.read(x, self.places)
+        return first * (1 - weight) + second * weight
+
 
 def _axes(node: Node, x: Operand, size: Operand) -> list[_Axis]:
     node.require_one_type(x)
@@ -134,7 +138,7 @@ def resize_bilinear(node: Node, x: Operand, size: Operand) -> Tensor:
     drift = max(np.abs(axis.places - grid.places).max() for axis, grid in zip(axes, grids, strict=True))
     legal, units = all(grid.is_legal for grid in grids), grids[0].unit * grids[1].unit
     if x.is_float:
-        return _resize(x, "BILINEAR", grids) if legal and drift < 2**-16 else _bilinear_in_float(x, rows, columns)
+        return _resize(x, "BILINEAR", grids) if legal and drift < 2**-16 else columns.blend(rows.blend(x))
     # uint8 is computed in float32 too. With weights of few bits that is exact, and integers give the same.
     if legal and not drift and units.bit_count() == 1 and units <= 1 << 15:
         return tosa.rescale(_resize(x, "BILINEAR", grids), 1 << 30, 29 + units.bit_length(), "i8", double_round=False)
