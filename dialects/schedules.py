@@ -63,8 +63,9 @@ class Weighted(Sliding):
     fill: int
     """The staged value of padding."""
     packed: bool
-    """False for weights that are only known at run time, to which `weight_offset` is then added."""
+    """False for weights that are only known at run time."""
     weight_offset: int
+    """Added to each weight as it is read from its operand."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ def matmul(code: Code, s: Matmul) -> None:
     (x, weights, bias), (image, filters, biases) = code.views[:3], code.operands[:3]
     (batches, _, _, depth), (height, wide), channels = x.shape, s.outputs, code.kernel.output.shape[-1]
     dot, pixels = DOTS[s.dot], s.strip * wide
-    tile = Tile(code.target, dot, s.tile[0], s.tile[1], s.step)
+    tile = Tile(code.target, dot, s.tile[0], s.tile[1], s.step, s.weight_offset if s.packed else 0)
     # A run is a piece of the window that is contiguous in the input: a whole row of it, unless it is dilated.
     runs_across, length = (1, s.window[1] * depth) if s.dilation[1] == 1 else (s.window[1], depth)
     runs, groups = s.window[0] * runs_across, tiles(length, dot.group)

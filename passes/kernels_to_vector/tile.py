@@ -9,6 +9,7 @@ from tosajit.dialects.vector import Index, Memory, Vec, concat
 from tosajit.dialects.views import View
 
 from . import instructions
+from .staging import converted
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Tile:
     columns: int
     step: int
     """Groups of k in one turn of the loop."""
+    weight_offset: int = 0
 
     @property
     def lanes(self) -> int:
@@ -82,7 +84,7 @@ class Tile:
         for row, column in pairs:
             if column not in b:
                 both = 2 if self.dot.name == "smlal" and column | 1 < self.across else 1  # it reads half a register
-                loaded = (weights + column * size).load(size * both).to(self.dot.operand)
+                loaded = converted((weights + column * size).load(size * both), self.dot.operand, self.weight_offset)
                 b |= enumerate(loaded.split(size), column)
             if row not in a:
                 a[row] = self._activations(rows[row * self.dot.rows : (row + 1) * self.dot.rows], part)

@@ -65,13 +65,13 @@ def _product(
 ) -> Tensor:
     """A MATMUL with broadcast batches. `finish` comes before the last RESHAPE, which takes no i48."""
     batches = tosa.broadcast_shape(left.shape[:-2], right.shape[:-2])
-    count, (rows, depth), columns = math.prod(batches), left.shape[-2:], right.shape[-1]
-    if math.prod(right.shape[:-2]) == 1:  # one matrix serves every batch, so the batches are just more rows
-        left, right = tosa.reshape(left, (1, count * rows, depth)), tosa.reshape(right, (1, depth, columns))
-    else:
-        left, right = (
-            tosa.reshape(tosa.broadcast_to(x, batches + x.shape[-2:]), (count, *x.shape[-2:])) for x in (left, right)
-        )
+    (rows, depth), columns = left.shape[-2:], right.shape[-1]
+    # Along the last batch axes one matrix may serve throughout, as in grouped-query attention. Those are just more rows.
+    shared = next((i for i, size in enumerate(reversed(right.shape[:-2])) if size != 1), len(batches))
+    own = batches[: len(batches) - shared]
+    count, more = math.prod(own), math.prod(batches[len(own) :])
+    left = tosa.reshape(tosa.broadcast_to(left, (*batches, rows, depth)), (count, more * rows, depth))
+    right = tosa.reshape(tosa.broadcast_to(right, (*own, *[1] * shared, depth, columns)), (count, depth, columns))
     return tosa.reshape(finish(tosa.matmul(left, right, zero_points)), (*batches, rows, columns))
 
 

@@ -108,7 +108,7 @@ class _Writer:
         form = kernel.schedule, kernel.body, tuple((view.shape, view.strides) for view in kernel.views)
         spend("generated_ops", 1 if form in self.forms else _OPS_IN_A_KERNEL, "another kernel")
         self.forms.add(form)
-        macs = anchor and anchor.attributes.get("macs")
+        macs = (anchor or group.root).attributes.get("macs")
         checking = (node for node in group.nodes if node.name in ("lookup", "gather", "scatter", "intdiv"))
         blames = next((node.layers[-1] for node in checking if node.layers), None)
         kernel.create([self.buffer(ref.buffer) for ref in operands], macs=macs, blames=blames)

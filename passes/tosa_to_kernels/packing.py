@@ -86,14 +86,19 @@ def _is_padded(sliding: Sliding, x: Ref) -> bool:
     return any(sliding.padding) or any(sliding.span(a, sliding.outputs[a]) > x.shape[1 + a] for a in (0, 1))
 
 
-def _storage(weights: np.ndarray, dot: Dot, pixels: int, target: Target) -> str:
-    """Weights stay narrow, and widen as they are loaded, where that costs less than reading them wide."""
+def _storage(weights: np.ndarray, dot: Dot, pixels: int, target: Target) -> tuple[str, int]:
+    """Weights stay narrow, and widen as they are loaded, where that costs less than reading them wide. This gives their
+    type in memory, and what is then added to them: uint8 weights less their zero point fit 8 bits only if moved."""
     if dot.operand == "f32":
         pays = pixels <= 4 or (target.has("f16c") and weights.nbytes > target.l2_bytes // 4)
         converts = target.has("f16c") or target.architecture == "aarch64"
-        return "f16" if pays and converts and _fit_half(weights) else "f32"
-    narrow = dot.operand == "i16" and pixels <= 4 and weights.min() >= -128 and weights.max() <= 127
-    return "i8" if narrow else dot.operand
+        return "f16" if pays and converts and _fit_half(weights) else "f32", 0
+    if dot.operand != "i16" or pixels > 4:
+        return dot.operand, 0
+    low, high = min(int(weights.min()), 0), max(int(weights.max()), 0)  # 0 pads them
+    offset = max(high - 127, 0) + min(low + 128, 0)
+    pays = not offset or 2 * weights.size > target.l2_bytes // 2
+    return ("i8", offset) if pays and high - low <= 255 else ("i16", 0)
 
 
 def _fit_half(weights: np.ndarray) -> bool:
@@ -119,9 +124,13 @@ def plan_matmul(node: Node, target: Target, rival: Callable[[Node, Product], Pla
     _, rows, columns, strip = product.choose()
     step = product.step(tiles(length, dot.group), rows)
     staged = x.element != dot.operand or bool(arithmetic.input_offset or length % dot.group) or _is_padded(sliding, x)
+    offset = arithmetic.weight_offset
     if arithmetic.weights is not None:
         packed = pack(arithmetic.weights, count, columns, dot.group, step)
-        stored = Ref.constant(packed.copy(), _storage(arithmetic.weights, dot, pixels, target), weights.buffer.layers)
+        element, offset = _storage(arithmetic.weights, dot, pixels, target)
+        stored = Ref.constant(
+            packed.astype(np.int16) - offset if offset else packed.copy(), element, weights.buffer.layers
+        )
         weights = stored.seen(stored.view.broadcast((x.shape[0], *stored.shape[1:])))
     else:
         weights = weights.seen(weights.view.broadcast((x.shape[0], *weights.shape[1:])))
@@ -135,7 +144,7 @@ def plan_matmul(node: Node, target: Target, rival: Callable[[Node, Product], Pla
         strip=strip,
         step=step,
         packed=arithmetic.weights is not None,
-        weight_offset=arithmetic.weight_offset,
+        weight_offset=offset,
     )
     return Plan(schedule, [x, weights, bias_panels(arithmetic, columns, x.shape[0])], arithmetic.range)
 

@@ -51,6 +51,8 @@ def _weighted(
         batches = weights.shape[0]  # a 1x1 window: the pixels are just rows
         x = block.reshape(x, (batches, x.view.size // (batches * x.shape[3]), 1, x.shape[3]))
         sliding = replace(_POINT, outputs=x.shape[1:3])
+        if x.element == "f32" and result.shape[-1] * (x.shape[3] + 64) < 3 * x.shape[3]:
+            return _dot_products(block, result, x, weights, bias)
     if weights.values is None:
         weights = block.with_dense_rows(weights)
     _spend_on_packing(weights, result.shape[-1], (sliding, x.shape, zero_points))
@@ -68,6 +70,16 @@ def _weighted(
     return block.elementwise("add", [total, late_bias], result) if late_bias else total
 
 
+def _dot_products(block: Block, result: View, x: Ref, weights: Ref, bias: Ref | None) -> Ref:
+    """One or two long columns would leave most of a tile's lanes empty, so here the lanes run along the sum."""
+    columns = block.with_dense_rows(_transposed(weights))
+    each = View.dense("f32", (*x.shape[:2], *columns.shape[1:]))
+    columns = columns.seen(columns.view.reshape((columns.shape[0], 1, *columns.shape[1:])))
+    products = block.elementwise("mul", [block.with_dense_rows(x), columns], each, shift=0)
+    total = block.write("reduce", [products], Ref.new("f32", result.shape), combiner="add", axis=3, macs=each.size)
+    return total if bias is None else block.elementwise("add", [total, bias], result)
+
+
 def _spend_on_packing(weights: Ref, channels: int, use: Hashable) -> None:
     """Weights that are used again in the same way are stored once, as in a recurrent layer that was unrolled."""
     spend("generated_bytes", 8 * channels, f"a bias of {channels:,} values")
@@ -79,8 +91,7 @@ def _spend_on_packing(weights: Ref, channels: int, use: Hashable) -> None:
 
 def _as_matrix(block: Block, weights: Ref) -> Ref:
     """[out, height, width, in] as [1, k, out]."""
-    matrix = block.reshape(weights, (1, weights.shape[0], math.prod(weights.shape[1:])))
-    return matrix.seen(matrix.view.select((0, 2, 1)))
+    return _transposed(block.reshape(weights, (1, weights.shape[0], math.prod(weights.shape[1:]))))
 
 
 @reads("conv2d")
@@ -131,9 +142,20 @@ def conv3d(block: Block, op: Op, x: Ref, weights: Ref, bias: Ref, *zero_points: 
 
 @reads("matmul")
 def matmul(block: Block, op: Op, a: Ref, b: Ref, *zero_points: Ref) -> Ref:
-    x = block.reshape(a, (*a.shape[:2], 1, a.shape[2]))
-    sliding = replace(_POINT, outputs=x.shape[1:3])
-    return _weighted(block, "matmul", op.result, x, b, None, sliding, tuple(map(zero_point, zero_points)))
+    """A few rows times a transposed matrix, as in a step of attention, is turned round: then the small side is packed."""
+    (_, rows, depth), columns, zeros = a.shape, b.shape[2], tuple(map(zero_point, zero_points))
+    if b.values is None and b.view.strides[1] == 1 and 4 * rows <= min(depth, columns):
+        return _transposed(_product(block, op.result.element, _transposed(b), _transposed(a), zeros[::-1]))
+    return _product(block, op.result.element, a, b, zeros)
+
+
+def _transposed(matrices: Ref) -> Ref:
+    return matrices.seen(matrices.view.select((0, 2, 1)))
+
+
+def _product(block: Block, element: str, a: Ref, b: Ref, zero_points: Shape) -> Ref:
+    x, result = block.reshape(a, (*a.shape[:2], 1, a.shape[2])), View.dense(element, (*a.shape[:2], b.shape[2]))
+    return _weighted(block, "matmul", result, x, b, None, replace(_POINT, outputs=x.shape[1:3]), zero_points)
 
 
 @reads("depthwise_conv2d")

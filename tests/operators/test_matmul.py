@@ -121,3 +121,26 @@ def test_any_batch_matmul(types, data, sizes, seed, adj_x, adj_y):
     full = data.draw(st.lists(st.integers(2, 3), max_size=3))
     batches = [[data.draw(st.sampled_from([size, 1])) for size in full[data.draw(st.integers(0, 2)) :]] for _ in "ab"]
     assert_matches(matmul(types, batches, sizes, seed, adj_x, adj_y))
+
+
+@pytest.mark.parametrize("types", TYPES, ids="-".join)
+@pytest.mark.parametrize("batches", [((3,), (3,)), ((2, 3), (2, 1)), ((1, 4), (2, 1))], ids=str)
+def test_a_step_of_attention(types, batches):
+    assert_matches(matmul(types, batches, (1, 67, 41), adj_y=True))
+
+
+@pytest.mark.parametrize("shape", [(1, 33), (5, 1001)], ids=str)
+@pytest.mark.parametrize("units", [1, 2])
+def test_few_long_columns(shape, units):
+    assert_matches(dense("float32", shape, units, fused_activation_function="RELU"))
+    assert_matches(matmul(("float32",) * 3, sizes=(*shape, units)))
+
+
+@pytest.mark.parametrize("zero_point", [0, 101, 150, 255])
+def test_many_uint8_weights_take_a_byte_each(zero_point):
+    m = Model()
+    weights = m.constant(random((999, 1025), "uint8"), q=(2e-4, zero_point))
+    x = m.input((1, 1025), "uint8", (0.02, 127))
+    content = m.build(m.add("FULLY_CONNECTED", x, weights, None, q=(0.02, 128)))
+    assert_matches(content, calls=3)
+    assert tosajit.compile(content)._program.weights.size < 1.2 * 999 * 1025
