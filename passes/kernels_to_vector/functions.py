@@ -1,4 +1,4 @@
-"""Transcendental functions on vectors: a range reduction, then a polynomial or rational fit made here from the function itself."""
+"""Transcendental functions on vectors: a range reduction, then a fit that is made here from the function itself."""
 
 import math
 from collections.abc import Callable, Sequence

@@ -66,7 +66,7 @@ def _product(
     """A MATMUL with broadcast batches. `finish` comes before the last RESHAPE, which takes no i48."""
     batches = tosa.broadcast_shape(left.shape[:-2], right.shape[:-2])
     (rows, depth), columns = left.shape[-2:], right.shape[-1]
-    # Along the last batch axes one matrix may serve throughout, as in grouped-query attention. Those are just more rows.
+    # One matrix may serve all along the last batch axes, as in grouped-query attention. Those are just more rows.
     shared = next((i for i, size in enumerate(reversed(right.shape[:-2])) if size != 1), len(batches))
     own = batches[: len(batches) - shared]
     count, more = math.prod(own), math.prod(batches[len(own) :])

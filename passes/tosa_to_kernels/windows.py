@@ -142,7 +142,7 @@ def conv3d(block: Block, op: Op, x: Ref, weights: Ref, bias: Ref, *zero_points: 
 
 @reads("matmul")
 def matmul(block: Block, op: Op, a: Ref, b: Ref, *zero_points: Ref) -> Ref:
-    """A few rows times a transposed matrix, as in a step of attention, is turned round: then the small side is packed."""
+    """A few rows times a transposed matrix, as in a step of attention, is turned round to pack the small side."""
     (_, rows, depth), columns, zeros = a.shape, b.shape[2], tuple(map(zero_point, zero_points))
     if b.values is None and b.view.strides[1] == 1 and 4 * rows <= min(depth, columns):
         return _transposed(_product(block, op.result.element, _transposed(b), _transposed(a), zeros[::-1]))
