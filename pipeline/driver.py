@@ -11,10 +11,10 @@ from tosajit.dialects.attributes import borrowing
 from tosajit.dialects.errors import InputError, NodeSupport
 from tosajit.dialects.limits import budget
 from tosajit.dialects.locations import layers_of
-from tosajit.dialects.modules import STAGES, stage_of, to_text, walk
+from tosajit.dialects.modules import STAGES, stage_of, to_text, walk, without_op_classes
 from tosajit.dialects.names import node_of
 
-from . import stages
+from . import building, stages
 from .excerpts import excerpts, key_of
 from .loading import load_module
 from .options import InputShapes, Options
@@ -29,11 +29,13 @@ from .taps import entry_of, named_module
 
 def build(source: Source, shapes: InputShapes | None, options: Options, observers: Sequence[Observer] = ()) -> Program:
     unseen = not observers and options.opt_level  # upstream's patterns, like observers, read constants from the IR
+    make = building.in_one_piece if observers or options.exported else building.in_batches
     with (
+        without_op_classes(),
         borrowing() if unseen else nullcontext(),
         _loaded(source, shapes, options, "asm", observers) as (module, observe),
     ):
-        return stages.build(module, options, observe, whole=bool(observers or options.exported))
+        return make(module, options, observe)
 
 
 def lower(
@@ -41,20 +43,13 @@ def lower(
 ) -> ir.Module | str:
     if to not in STAGES:
         raise InputError(f"expected one of the stages {', '.join(STAGES)}, found {to!r}")
-    if to in ("llvm", "asm"):
-        texts: list[str] = []
-
-        def keep(name: str, stage: str, printed: Callable[[], str]) -> None:
-            if stage == to:
-                texts.append(printed())
-
-        build(source, shapes, options, [*observers, keep])
-        return texts[0]
     with _loaded(source, shapes, options, to, observers) as (module, observe):
-        if options.signature is not None or to in ("kernels", "vector"):
+        if options.signature is not None or STAGES.index(to) > STAGES.index("tosa"):
             stages.select_signature(module, options.signature)
         stages.advance(module, to, options, observe)
-    return module
+        if to == "kernels":  # the next pass would have checked each kernel
+            stages.verify_stage(module)
+        return building.listing(module, to, options, observe) if to in ("llvm", "asm") else module
 
 
 def lower_node(

@@ -9,7 +9,7 @@ from .files import AnyPath
 from .options import Options
 from .program import Program
 from .sources import Source
-from .starting import collector_paused, preload
+from .starting import importing
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,13 +25,12 @@ class Recipe:
         if key and dump_dir is None and (found := cache.fetch(key)):
             return found
 
-        with collector_paused():
-            preload()
+        with importing():
             from . import driver
             from .dumps import Dump
 
-            dumps = [] if dump_dir is None else [Dump(Path(dump_dir))]
-            program = driver.build(self.source, self.input_shapes, self.options, dumps)
+        dumps = [] if dump_dir is None else [Dump(Path(dump_dir))]
+        program = driver.build(self.source, self.input_shapes, self.options, dumps)
         if key:
             cache.store(key, program)
         return program

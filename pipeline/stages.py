@@ -1,32 +1,22 @@
-"""The pipeline, from a module at any saved stage down to object code."""
+"""The passes, from a module at any saved stage down to stage `vector`."""
 
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import dataclass, replace
 
-import numpy as np
 from mlir import ir
 
 from tosajit.dialects import boundary, kernel, tfl
-from tosajit.dialects.attributes import array_of, attributes_of, to_attribute
+from tosajit.dialects.attributes import to_attribute
 from tosajit.dialects.errors import InputError, UnsupportedError
-from tosajit.dialects.modules import STAGES, body, functions, operations, stage_of, to_text, verify
-from tosajit.dialects.signature import TensorInfo
+from tosajit.dialects.modules import STAGES, functions, stage_of, to_text, verify
 from tosajit.dialects.tosa.validation import violations
 from tosajit.passes.kernels_to_vector import kernels_to_vector
 from tosajit.passes.name_layers import name_layers
 from tosajit.passes.plan_memory import plan_memory
 from tosajit.passes.tfl_to_tosa import tfl_to_tosa
 from tosajit.passes.tosa_to_kernels import tosa_to_kernels
-from tosajit.passes.tosa_to_kernels.driver import entry_function
 
-from .codegen import Unit, to_llvm
-from .emitter import Emitter
-from .llvm_settings import generating
-from .native import aligned_bytes
 from .options import Options
-from .program import Program, Step, Variable
-from .standalone import add_interface
 
 Observer = Callable[[str, str, Callable[[], str]], None]
 """Told of each pass that has run: its name, the stage that it leaves, and a function that prints the IR."""
@@ -51,7 +41,6 @@ def _require_valid_tosa(module: ir.Module, options: Options) -> None:
 
 
 def _to_kernels(module: ir.Module, options: Options) -> None:
-    select_signature(module, options.signature)
     tosa_to_kernels(module, replace(options.target, threaded=options.threaded), options.opt_level)
 
 
@@ -60,8 +49,8 @@ def _require_offsets(module: ir.Module, _: Options) -> None:
         raise InputError("the pass kernels-to-vector expected buffers with offsets: run plan-memory first")
 
 
-def _to_vector(module: ir.Module, options: Options, finished: Callable[[ir.Operation], None] | None = None) -> None:
-    kernels_to_vector(module, options.target, options.threaded, options.profiled, finished)
+def _to_vector(module: ir.Module, options: Options) -> None:
+    kernels_to_vector(module, options.target, options.threaded, options.profiled)
 
 
 PASSES = (
@@ -113,7 +102,10 @@ def select_signature(module: ir.Module, signature: str | None) -> None:
 def advance(
     module: ir.Module, to: str, options: Options, observe: Observer | None = None, *, ours: bool = False
 ) -> None:
-    """Run the passes that take a module, in place, to an MLIR stage. It is `ours` if a pass here has just made it."""
+    """Run the passes that take a module, in place, to an MLIR stage. It is `ours` if a pass here has just made it.
+
+    To go past `tosa` from an earlier stage, call `select_signature` first.
+    """
     start = STAGES.index(stage_of(module))
     for step in PASSES:
         if start < STAGES.index(step.gives) <= STAGES.index(to):
@@ -123,64 +115,3 @@ def advance(
             ours = True
             if observe:
                 observe(step.name, step.gives, lambda: to_text(module, elide=stage_of(module) == "kernels"))
-
-
-def build(module: ir.Module, options: Options, observe: Observer, *, whole: bool) -> Program:
-    """Compile a module at stage `tfl`, `named` or `tosa`. This uses it up.
-
-    Only if the code is to stay `whole`, in one object file, is the observer told of the stages after `kernels`.
-    """
-    ours = stage_of(module) != "tosa"
-    select_signature(module, options.signature)
-    advance(module, "tosa", options, observe)
-    with module.context:
-        function = entry_function(module)
-        (arguments, results), signatures = boundary.ports(function), boundary.signatures(function)
-
-    advance(module, "kernels", options, observe, ours=ours)
-    main, sizes = functions(module)["main"], attributes_of(module.operation)
-    weights, state = (aligned_bytes(sizes[f"tosajit.{kind}_bytes"]) for kind in ("weights", "state"))
-    states, variables = [port for port in arguments if isinstance(port, boundary.State)], []
-    for op in operations(body(main)):
-        if op.name == "kernel.weights":
-            _place(weights, op, array_of(op.attributes["value"]))
-        elif op.name == "kernel.state":
-            port = states[op.attributes["index"].value]
-            variables.append(Variable(port.name, _place(state, op, port.initial), port.initial.nbytes))
-    has_loops = any(op.name == "kernel.while" for op in kernel.statements(body(main)))
-
-    with generating(options.target), closing(Emitter(options.target)) as emitter:
-        if whole:
-            advance(module, "vector", options, observe)
-        else:
-            _to_vector(module, options, emitter.take)
-        sizes = attributes_of(module.operation)
-        unit = Unit(to_llvm(module), options.target, threaded=options.threaded)
-        if whole:
-            observe("vector-to-llvm", "llvm", lambda: str(unit.code))
-            observe("llvm-to-asm", "asm", unit.assembly)
-        program = Program(
-            target=options.target,
-            objects=(),
-            weights=weights,
-            state=state,
-            variables=tuple(variables),
-            inputs=tuple(port for port in arguments if isinstance(port, TensorInfo)),
-            outputs=tuple(port for port in results if isinstance(port, TensorInfo)),
-            signatures=tuple(signatures),
-            steps=tuple(Step(**step | {"layers": tuple(step["layers"])}) for step in sizes["tosajit.steps"]),
-            arena_bytes=sizes["tosajit.arena_bytes"],
-            live_bytes=sizes["tosajit.live_bytes"],
-            scratch_bytes=sizes["tosajit.scratch_bytes"],
-            threaded=options.threaded,
-            has_loops=has_loops,
-        )
-        if options.exported:
-            add_interface(unit, program, options.exported)
-        return replace(program, objects=(unit.object_code(), *emitter.objects()))
-
-
-def _place(memory: np.ndarray, op: ir.Operation, values: np.ndarray) -> int:
-    offset = int(op.attributes["offset"].value)
-    memory[offset : offset + values.nbytes].view(values.dtype)[:] = values.reshape(-1)
-    return offset

@@ -11,8 +11,19 @@ from pathlib import Path
 
 
 @contextmanager
-def collector_paused() -> Iterator[None]:
-    """Importing and running the compiler makes many objects and little cyclic garbage. Other threads might."""
+def importing() -> Iterator[None]:
+    """Around the compiler's first import, which makes many lasting objects for the collector to search in vain."""
+    if "mlir.ir" in sys.modules:
+        yield
+        return
+    with _collector_paused():
+        _preload()
+        yield
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Unless the program has paused it, or has other threads, which might make garbage."""
     if not gc.isenabled() or threading.active_count() > 1:
         yield
         return
@@ -20,12 +31,15 @@ def collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():  # thawing moves every object to the oldest generation, without a search
+            gc.freeze()
+            gc.unfreeze()
         gc.enable()
 
 
-def preload() -> None:
+def _preload() -> None:
     """Import TFLite's schema while another thread loads MLIR's libraries. An `import` would hold the GIL for both."""
-    if "mlir.ir" in sys.modules or not (package := importlib.util.find_spec("mlir")):
+    if not (package := importlib.util.find_spec("mlir")):
         return
     for folder in package.submodule_search_locations or ():
         for library in Path(folder, "_mlir_libs").glob("_mlir.*so"):
