@@ -97,7 +97,8 @@ def _staged_row(code: Code, s: Depthwise, image: Memory, task: Index, y: Index) 
         x = tile_start(index, s.outputs[1], s.tile[0])
 
         def window_row(ky: Index) -> Cell:
-            return lambda column: slot(ky * s.dilation[0]) + (x * s.stride[1] + column) // pitch * cell_size
+            line, left = slot(ky * s.dilation[0]), x * s.stride[1]
+            return lambda column: line + (left + column) // pitch * cell_size
 
         _tiles(code, s, task * s.outputs[1] + x, (Index(), Index.of(s.window[0])), window_row)
 
@@ -150,13 +151,20 @@ def _tiles(code: Code, s: Depthwise, pixel: Index, rows: tuple[Index, Index], ro
             def add_groups(first: Index, totals: list[Vec], count: int = 1) -> list[Vec]:
                 """Column by column, so that each input is loaded, used for all its taps, and done with."""
                 reach = dot.group * s.dilation[1]
-                uses = [(g * reach + x * s.stride[1], g, x) for g in range(count) for x in range(pixels)]
+                uses = sorted((g * reach + x * s.stride[1], g, x) for g in range(count) for x in range(pixels))
+                places = {column: cell(first * reach + column) for column in {use[0] for use in uses}}
                 for i, start in enumerate(starts):
-                    for column, g, x in sorted(uses):
-                        if (place := cell(first * reach + column)) is not None:
-                            inputs = (place + (channel + start) * dot.group).read(lanes * dot.group)
-                            total, taps = totals[x * len(starts) + i], weights(ky, first + g, start)
-                            totals[x * len(starts) + i] = instructions.dot(code.target, dot, total, inputs, taps)
+                    inputs: dict[int, Vec] = {}
+                    taps: dict[int, Vec] = {}
+                    for column, g, x in uses:
+                        if (place := places[column]) is None:
+                            continue
+                        if column not in inputs:
+                            inputs[column] = (place + (channel + start) * dot.group).read(lanes * dot.group)
+                        if g not in taps:
+                            taps[g] = weights(ky, first + g, start)
+                        at = x * len(starts) + i
+                        totals[at] = instructions.dot(code.target, dot, totals[at], inputs[column], taps[g])
                 return totals
 
             if s.staged and groups > 8:

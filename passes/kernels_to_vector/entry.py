@@ -16,9 +16,10 @@ from tosajit.dialects.kernel import BUFFERS, Kernel, aligned
 from tosajit.dialects.locations import layers_of
 from tosajit.dialects.modules import body, create_function, declare_function, operations
 from tosajit.dialects.target import width
-from tosajit.dialects.vector import effect, pure, scalar
+from tosajit.dialects.vector import effect, once, pure, scalar
 
 _WORTH_SHARING = 3000  # cycles; handing a step to other threads costs a few hundred
+_LARGEST_STATED, _OPERAND = 1 << 28, -(1 << 31)  # a `getelementptr` holds a small index itself, or this mark
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,13 @@ class Compiled:
 
 
 def _advance(pointer: ir.Value, count: int | ir.Value, element: ir.Type | None = None) -> ir.Value:
-    offset = scalar(count, "i64") if isinstance(count, int) else pure("arith.index_cast", [count], element_type("i64"))
-    dynamic = ir.DenseI32ArrayAttr.get([-(1 << 31)])
-    kind = element or element_type("i8")
-    return pure("llvm.getelementptr", [pointer, offset], pointer.type, rawConstantIndices=dynamic, elem_type=kind)
+    operands, stated = [pointer], count
+    if not isinstance(count, int):
+        operands, stated = [pointer, pure("arith.index_cast", [count], element_type("i64"))], _OPERAND
+    elif count >= _LARGEST_STATED:
+        operands, stated = [pointer, scalar(count, "i64")], _OPERAND
+    indices, kind = ir.DenseI32ArrayAttr.get([stated]), element or element_type("i8")
+    return pure("llvm.getelementptr", operands, pointer.type, rawConstantIndices=indices, elem_type=kind)
 
 
 def _element(pointers: ir.Value, position: int) -> ir.Value:
@@ -56,8 +60,8 @@ def _element(pointers: ir.Value, position: int) -> ir.Value:
 def _as_memref(pointer: ir.Value, memref: ir.Type) -> ir.Value:
     """Functions take bare pointers, so only the descriptor's aligned pointer is ever read."""
     sizes = f", array<{memref.rank} x i64>" * 2 if memref.rank else ""
-    descriptor = pure("llvm.mlir.poison", (), ir.Type.parse(f"!llvm.struct<(ptr, ptr, i64{sizes})>"))
-    descriptor = pure("llvm.insertvalue", [descriptor, pointer], descriptor.type, position=(1,))
+    kind = once(text := f"!llvm.struct<(ptr, ptr, i64{sizes})>", lambda: ir.Type.parse(text))
+    descriptor = pure("llvm.insertvalue", [pure("llvm.mlir.poison", (), kind), pointer], kind, position=(1,))
     return pure("builtin.unrealized_conversion_cast", [descriptor], memref)
 
 

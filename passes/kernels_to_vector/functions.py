@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
-from numpy.polynomial import Chebyshev, Polynomial
 
 from tosajit.dialects import vector
 from tosajit.dialects.vector import Index, Vec, select
@@ -16,8 +15,8 @@ _LN2_HIGH = round(_LN2 * 2**12) / 2**12  # short enough that its product with an
 
 @cache
 def _coefficients(function: Callable[[float], float], low: float, high: float, degree: int) -> tuple[float, ...]:
-    fit = Chebyshev.interpolate(np.vectorize(function), degree, (low, high))
-    return tuple(fit.convert(kind=Polynomial).coef.tolist())
+    fit = np.polynomial.Chebyshev.interpolate(np.vectorize(function), degree, (low, high))
+    return tuple(fit.convert(kind=np.polynomial.Polynomial).coef.tolist())
 
 
 @cache
