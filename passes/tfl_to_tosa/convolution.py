@@ -15,7 +15,7 @@ from .node import Node
 from .operands import Format, Operand
 from .quantization import Rounding
 from .registry import FLOAT, QUANTIZED, lowers
-from .weighted import Product, add_bias, require_rank, require_weights, sum_along, weighted_sum
+from .weighted import Product, add_bias, require_rank, require_weights, weighted_sum
 from .windows import padded, windows
 
 
@@ -39,17 +39,15 @@ def conv_2d(node: Node, x: Operand, weights: Operand, bias: Operand | None = Non
 def _hybrid_conv_2d(x: Operand, weights: Operand, slide: Sequence[Window]) -> Tensor:
     """The reference quantizes the input symmetrically only if the filter has one distinct scale."""
     images = hybrid.quantize_rows(x, (1, 2, 3), asymmetric=len(set(weights.format.scales)) > 1)
-    codes, integers, correction = images.codes, hybrid.signed(weights), None
-    if images.zero_point is not None:  # TOSA's own are fixed, so the padding gets this one here
-        zero_point = tosa.cast(images.zero_point, "i32")
-        if any(window.before or window.after for window in slide):
-            padding = [(0, 0), *((window.before, window.after) for window in slide), (0, 0)]
-            codes = tosa.cast(tosa.pad(tosa.cast(images.centred, "i16"), padding, 0), "i32") + zero_point
-            slide = [replace(window, before=0, after=0) for window in slide]
-        correction = zero_point * tosa.reshape(sum_along(tosa.reshape(integers, (weights.shape[0], -1)), 1), (-1,))
+    codes, integers = images.codes, hybrid.signed(weights)
+    if images.offset is not None and any(window.before or window.after for window in slide):
+        # TOSA's own zero points are fixed, so the padding gets this one here.
+        padding = [(0, 0), *((window.before, window.after) for window in slide), (0, 0)]
+        codes = tosa.cast(tosa.pad(tosa.cast(images.centred, "i16"), padding, 0), "i32") + images.offset
+        slide = [replace(window, before=0, after=0) for window in slide]
     total = tosa.convolve("conv2d", tosa.cast(codes, "i8"), integers, None, slide)
-    total = total if correction is None else total - correction
-    return tosa.cast(total, "f32") * weights.format.scales * images.scale
+    total = images.without_zero_point(total, tosa.reshape(integers, (weights.shape[0], -1)), -1)
+    return total * weights.format.scales * images.scale
 
 
 @lowers("DEPTHWISE_CONV_2D", types=(*FLOAT, *QUANTIZED))

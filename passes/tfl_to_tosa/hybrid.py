@@ -1,6 +1,7 @@
 """Dynamic-range quantization: a float input is quantized at run time, to be multiplied by integer weights."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from tosajit.dialects import tosa
 from tosajit.dialects.tosa import Tensor, Value
@@ -22,6 +23,18 @@ class Rows:
     @property
     def centred(self) -> Tensor:
         return self.codes if self.zero_point is None else self.codes - self.zero_point
+
+    @cached_property
+    def offset(self) -> Tensor | None:
+        """The zero point in i32."""
+        return None if self.zero_point is None else tosa.cast(self.zero_point, "i32")
+
+    def without_zero_point(self, total: Tensor, weights: Tensor, axis: int) -> Tensor:
+        """From sums of codes times weights, along the weights' axis -2 or -1, those of the centred codes, in f32."""
+        if self.offset is not None:
+            sums = tosa.reduce("sum", tosa.cast(weights, "i32"), [axis])
+            total -= self.offset * (tosa.reshape(sums, (-1,)) if axis == -1 else sums)
+        return tosa.cast(total, "f32")
 
 
 def is_hybrid(x: Tensor, weights: Tensor) -> bool:

@@ -15,7 +15,7 @@ from .node import Node
 from .operands import Operand
 from .quantization import Rounding, rescale
 from .registry import FLOAT, QUANTIZED, lowers
-from .weighted import float_dot, pointwise, require_rank, require_weights, sum_along, weighted_sum
+from .weighted import float_dot, pointwise, require_rank, require_weights, weighted_sum
 
 _SECOND_FACTORS = {"float32": ("float32", "int8"), "int8": ("int8",), "int16": ("int16", "int8")}
 
@@ -79,7 +79,4 @@ def _hybrid_product(left: Tensor, right: Tensor, scales: np.ndarray, asymmetric:
     columns = right.shape[-1]
     require(scales.size in (1, columns), f"expected 1 or {columns} scales for the weights, found {scales.size}")
     rows = hybrid.quantize_rows(left, (-1,), asymmetric)
-    total = _product(tosa.cast(rows.codes, "i8"), right)
-    if rows.zero_point is not None:
-        total -= tosa.cast(rows.zero_point, "i32") * sum_along(right, -2)
-    return tosa.cast(total, "f32") * (rows.scale * scales)
+    return rows.without_zero_point(_product(tosa.cast(rows.codes, "i8"), right), right, -2) * (rows.scale * scales)

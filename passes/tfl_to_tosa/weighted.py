@@ -105,11 +105,5 @@ def float_dot(node: Node, x: Tensor, weights: Operand, bias: Tensor | None = Non
         return dot(x, weights, bias)
     rows = hybrid.quantize_rows(x, (1,), node.option("asymmetric_quantize_inputs", False))
     integers = hybrid.signed(weights)
-    total = dot(tosa.cast(rows.codes, "i8"), integers)
-    if rows.zero_point is not None:
-        total -= tosa.cast(rows.zero_point, "i32") * tosa.reshape(sum_along(integers, 1), (1, -1))
-    return add_bias(tosa.cast(total, "f32") * (rows.scale * weights.format.scales.astype(np.float32)), bias)
-
-
-def sum_along(weights: Tensor, axis: int) -> Tensor:
-    return tosa.reduce("sum", tosa.cast(weights, "i32"), [axis])
+    total = rows.without_zero_point(dot(tosa.cast(rows.codes, "i8"), integers), integers, -1)
+    return add_bias(total * (rows.scale * weights.format.scales.astype(np.float32)), bias)
