@@ -179,6 +179,13 @@ def test_weights_that_many_nodes_share_count_once(dtype, uses, monkeypatch):
     assert str(tosajit.lower(m.build(x), "kernels")).count("kernel.matmul") == uses
 
 
+def test_products_that_are_never_stored_do_not_count_as_a_tensor(monkeypatch):
+    m, x = Model(), random((8, 512))
+    content = m.build(m.add("FULLY_CONNECTED", m.input(x.shape), random((2, 512)), None, shape=(8, 2)))
+    monkeypatch.setattr(tosajit.limits, "tensor_bytes", x.nbytes)
+    assert_same(tosajit.compile(content, cache=False)(x), litert(content)(x))
+
+
 def test_a_limit_can_be_changed(monkeypatch):
     monkeypatch.setattr(tosajit.limits, "nesting", 20)
     assert_same(tosajit.compile(calls(20, 1))(x := random(2)), [x])

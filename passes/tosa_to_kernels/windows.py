@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from tosajit.dialects.errors import require
-from tosajit.dialects.limits import spend, spend_briefly
+from tosajit.dialects.limits import limits, spend, spend_briefly
 from tosajit.dialects.schedules import Sliding
 from tosajit.dialects.views import View
 
@@ -51,7 +51,8 @@ def _weighted(
         batches = weights.shape[0]  # a 1x1 window: the pixels are just rows
         x = block.reshape(x, (batches, x.view.size // (batches * x.shape[3]), 1, x.shape[3]))
         sliding = replace(_POINT, outputs=x.shape[1:3])
-        if x.element == "f32" and result.shape[-1] * (x.shape[3] + 64) < 3 * x.shape[3]:
+        narrow = x.element == "f32" and result.shape[-1] * (x.shape[3] + 64) < 3 * x.shape[3]
+        if narrow and 4 * x.view.size * result.shape[-1] <= limits.tensor_bytes:  # its products count as a tensor
             return _dot_products(block, result, x, weights, bias)
     if weights.values is None:
         weights = block.with_dense_rows(weights)
