@@ -63,6 +63,22 @@ def test_the_process_is_left_as_it_was_even_by_an_interruption(where, monkeypatc
     assert process_state() == before
 
 
+def test_a_first_compilation_leaves_the_collector_and_the_op_classes_working(tmp_path):
+    (tmp_path / "model").write_bytes(chain(2))
+    code = """if True:
+        import gc, sys, weakref, tosajit
+        cycle = type("Cycle", (), {})()
+        cycle.self, watched = cycle, weakref.ref(cycle)
+        frozen = gc.get_freeze_count()
+        tosajit.compile(sys.argv[1], cache=False)
+        imported = "mlir.dialects.llvm" in sys.modules
+        del cycle
+        gc.collect()
+        function = tosajit.lower(sys.argv[1], "tosa").body.operations[0]
+        print(imported, gc.isenabled(), gc.get_freeze_count() - frozen, watched(), type(function).__name__)"""
+    assert run_python(code, tmp_path / "model") == "False True 0 None FuncOp"
+
+
 def test_compiling_while_the_interpreter_shuts_down(tmp_path):
     (tmp_path / "model").write_bytes(chain())
     np.savez(tmp_path / "inputs.npz", *INPUTS)
