@@ -17,15 +17,15 @@ from dataclasses import dataclass
 import numpy as np
 from mlir import ir
 from mlir.dialects import quant
-from tflite.BuiltinOperator import BuiltinOperator
 
+from . import schema
 from .attributes import array_of, element_type, from_attribute, to_attribute
 from .errors import ModelError
 from .limits import limits
 from .modules import body, functions, operations
 from .signature import Quantization
 
-OPERATORS = frozenset(name for name in vars(BuiltinOperator) if name.isupper()) | {"UNKNOWN", "ACTIVATION"}
+OPERATORS = frozenset(name for name in vars(schema.BuiltinOperator) if name.isupper()) | {"UNKNOWN", "ACTIVATION"}
 SOURCES = ("tfl.const", "tfl.variable", "tfl.none")
 
 _ELEMENTS = {

@@ -46,7 +46,7 @@ class View:
         sizes = [size for size, _ in self.runs]
         return {math.prod(sizes[axis:]) for axis in range(len(sizes))}
 
-    @property
+    @cached_property
     def extent(self) -> tuple[int, int]:
         """The first element that the view touches, and the one after the last."""
         reaches = [(size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True)]

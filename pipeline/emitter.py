@@ -30,7 +30,7 @@ class Emitter:
     def take(self, function: ir.Operation) -> None:
         """Sooner or later this may move the function out of its module, and leave a declaration in its place."""
         self._waiting.append(function)
-        if len(self._waiting) < _BATCH:
+        if self._objects and len(self._waiting) < _BATCH:  # the first goes alone, to start the other core early
             return
         batch = ir.Module.create()
         for each in self._waiting:

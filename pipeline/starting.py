@@ -9,10 +9,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+_WITHOUT_MLIR = (".tflite.reader", ".dialects.schedules", ".dialects.views", ".llvm_settings")
+"""What the compiler needs anyway, and can import before MLIR's libraries have loaded."""
+
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """Around the compiler's first import, which makes many lasting objects for the collector to search in vain."""
+    """Around an import of the compiler, which may be the first."""
     if "mlir.ir" in sys.modules:
         yield
         return
@@ -23,7 +26,7 @@ def importing() -> Iterator[None]:
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Unless the program has paused it, or has other threads, which might make garbage."""
+    """Imports make many lasting objects, which it would search in vain. Other threads might make garbage."""
     if not gc.isenabled() or threading.active_count() > 1:
         yield
         return
@@ -38,7 +41,7 @@ def _collector_paused() -> Iterator[None]:
 
 
 def _preload() -> None:
-    """Import TFLite's schema while another thread loads MLIR's libraries. An `import` would hold the GIL for both."""
+    """Import other modules while a thread loads MLIR's libraries. An `import` would hold the GIL for both."""
     if not (package := importlib.util.find_spec("mlir")):
         return
     for folder in package.submodule_search_locations or ():
@@ -46,5 +49,6 @@ def _preload() -> None:
             loader = threading.Thread(target=ctypes.CDLL(None).dlopen, args=(bytes(library), sys.getdlopenflags()))
             with suppress(RuntimeError):  # without a thread, MLIR's own import does the work
                 loader.start()
-                importlib.import_module("tflite")
+                for name in _WITHOUT_MLIR:
+                    importlib.import_module(name, __package__)
                 loader.join()

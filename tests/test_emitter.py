@@ -26,7 +26,7 @@ def chain(layers=10):
 INPUTS = random((4, 40)), np.arange(64, dtype=np.int32) % 4
 
 
-@pytest.mark.parametrize("layers", [2, 3, 10])
+@pytest.mark.parametrize("layers", [0, 3, 4, 10])
 @pytest.mark.parametrize("threads", [1, 2])
 def test_values_below_at_and_above_a_batch(layers, threads):
     assert_matches(chain(layers), *INPUTS, threads=threads)
@@ -36,7 +36,7 @@ def test_files_are_the_same_each_time_and_give_what_the_dumped_code_gives(tmp_pa
     first, second = (tosajit.compile(chain(), cache=False) for _ in range(2))
     whole = tosajit.compile(chain(), cache=False, dump_dir=tmp_path)
     assert first._program.objects == second._program.objects
-    assert (len(first._program.objects), len(whole._program.objects)) == (3, 1)
+    assert (len(first._program.objects), len(whole._program.objects)) == (4, 1)
     np.testing.assert_array_equal(first(*INPUTS)[0], whole(*INPUTS)[0])
 
 

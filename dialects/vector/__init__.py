@@ -10,5 +10,5 @@ Vectors, indices and places in memory never change. They are not frozen only bec
 from .control import branch, fold, loop, repeat_while
 from .indices import Index, compare, either, unravel
 from .memory import Memory
-from .values import effect, function_body, once, pure, scalar, vector_type
+from .values import effect, function_body, once, pure, reused, scalar, vector_type
 from .vectors import Vec, broadcast, concat, constant, interleave, select, splat

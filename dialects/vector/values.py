@@ -65,6 +65,15 @@ def once(key: Hashable, make: Callable[[], T]) -> T:
     return function.known[key]
 
 
+def reused(key: Hashable, make: Callable[[], T]) -> T:
+    """What only pure ops make. Asking for each of them again would give the same, but takes longer."""
+    function = _function.get()
+    if key not in function.known:
+        function.known[key] = make()
+        function.regions[-1].known.append(key)
+    return function.known[key]
+
+
 def effect(name: str, operands: Sequence[ir.Value], results: Sequence[ir.Type] = (), /, **attributes: Any) -> ir.OpView:
     """An op that stays where it is asked for."""
     return defined(ir.Operation.create(name, results, operands, to_attributes(attributes)))
@@ -85,7 +94,7 @@ def pure(
         return value
     regions = function.regions
     depth = innermost = len(regions) - 1
-    if lift and regions[depth].is_loop:
+    if lift and regions[depth].is_loop and depth not in map(function.depths.get, operands):
         needed = max([function.depths.get(operand, 0) for operand in operands], default=0)
         while depth > needed and regions[depth].is_loop:
             depth -= 1

@@ -80,9 +80,13 @@ def high_mul(target: Target, a: Vec, b: Vec, addend: Vec, rounding: int) -> Vec:
     def odd(x: Vec) -> Vec:
         return even(x.shuffle([lane | 1 for lane in range(x.lanes)]))
 
-    pairs = addend.bitcast("i64")
-    low = even(a) * even(b) + ((pairs << 32).shift_in_zeros(1) | rounding)
-    high = odd(a) * odd(b) + (pairs.shift_in_zeros(32) << 31 | rounding)
+    def factors_and_addends() -> tuple[Vec, ...]:
+        pairs = addend.bitcast("i64")
+        return even(b), (pairs << 32).shift_in_zeros(1) | rounding, odd(b), pairs.shift_in_zeros(32) << 31 | rounding
+
+    key = "high_mul", b.value, addend.value, rounding  # they are the same for each row of a tile
+    even_factor, even_addend, odd_factor, odd_addend = vector.reused(key, factors_and_addends)
+    low, high = even(a) * even_factor + even_addend, odd(a) * odd_factor + odd_addend
     mask = [lane + a.lanes * (lane & 1) for lane in range(a.lanes)]
     return low.shift_in_zeros(31).bitcast("i32").shuffle(mask, (high << 1).bitcast("i32"))
 

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import tflite
 from flatbuffers.number_types import Float32Flags, Int8Flags
 from flatbuffers.table import Table
 
+from tosajit.dialects import schema
 from tosajit.dialects.errors import ModelError
 
 # Fields and enumerators of metadata_schema.fbs, for which no small package has accessors.
@@ -57,7 +57,7 @@ def _reading() -> Iterator[None]:
 
 
 def _tensors(content: bytes, side: int) -> list[Any]:
-    model = tflite.Model.GetRootAs(content, 0)
+    model = schema.Model.GetRootAs(content, 0)
     for entry in map(model.Metadata, range(model.MetadataLength())):
         if entry.Name() == b"TFLITE_METADATA" and (buffer := model.Buffers(entry.Buffer())).DataLength():
             stored = buffer.DataAsNumpy().tobytes()

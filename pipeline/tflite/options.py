@@ -6,8 +6,8 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-import tflite
 
+from tosajit.dialects import schema
 from tosajit.dialects.errors import ModelError
 
 
@@ -19,14 +19,14 @@ def enumerators(enumeration: type) -> dict[int, str]:
 
 # The generated classes do not say which fields are enumerations.
 _ENUMERATIONS = {
-    "padding": tflite.Padding,
-    "fused_activation_function": tflite.ActivationFunctionType,
-    "weights_format": tflite.FullyConnectedOptionsWeightsFormat,
-    "kernel_type": tflite.LSTMKernelType,
-    "mode": tflite.MirrorPadMode,
+    "padding": schema.Padding,
+    "fused_activation_function": schema.ActivationFunctionType,
+    "weights_format": schema.FullyConnectedOptionsWeightsFormat,
+    "kernel_type": schema.LSTMKernelType,
+    "mode": schema.MirrorPadMode,
     **dict.fromkeys(
         ("output_type", "out_type", "idx_out_type", "in_data_type", "out_data_type", "quantized_bias_type"),
-        tflite.TensorType,
+        schema.TensorType,
     ),
 }
 
@@ -44,12 +44,12 @@ def _accessors(table: type) -> dict[str, str]:
     }
 
 
-def read_options(node: tflite.Operator) -> dict[str, Any]:
+def read_options(node: schema.Operator) -> dict[str, Any]:
     for union, kind, stored in (
-        (tflite.BuiltinOptions, node.BuiltinOptionsType(), node.BuiltinOptions()),
-        (tflite.BuiltinOptions2, node.BuiltinOptions2Type(), node.BuiltinOptions2()),
+        (schema.BuiltinOptions, node.BuiltinOptionsType(), node.BuiltinOptions()),
+        (schema.BuiltinOptions2, node.BuiltinOptions2Type(), node.BuiltinOptions2()),
     ):
-        table = getattr(tflite, enumerators(union).get(kind, "NONE"), None)
+        table = getattr(schema, enumerators(union).get(kind, "NONE"), None)
         if table is not None and stored is not None:
             options = table()
             options.Init(stored.Bytes, stored.Pos)

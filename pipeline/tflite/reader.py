@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
-import tflite
 
+from tosajit.dialects import schema
 from tosajit.dialects.errors import Error, ModelError
 from tosajit.dialects.limits import budget, limits, spend, spend_briefly
 from tosajit.dialects.signature import Quantization, Signature
@@ -76,7 +76,7 @@ def _check_index(index: int, count: int, what: str) -> int:
 class _Reader:
     def __init__(self, content: bytes) -> None:
         self.content = content
-        self.model = tflite.Model.GetRootAs(content, 0)
+        self.model = schema.Model.GetRootAs(content, 0)
         self.nodes = 0
 
     def each(self, what: str, count: int, get: Callable[[int], Any], read: Callable[[Any], T]) -> list[T]:
@@ -99,7 +99,7 @@ class _Reader:
         self.each("signature", model.SignatureDefsLength(), model.SignatureDefs, lambda s: self.signature(s, graphs))
         return graphs
 
-    def signature(self, stored: tflite.SignatureDef, graphs: list[Subgraph]) -> None:
+    def signature(self, stored: schema.SignatureDef, graphs: list[Subgraph]) -> None:
         graph = graphs[_check_index(stored.SubgraphIndex(), len(graphs), "subgraph")]
 
         def positions(what: str, count: int, get: Any, tensors: tuple[int, ...]) -> tuple[tuple[str, int], ...]:
@@ -112,7 +112,7 @@ class _Reader:
         outputs = positions("output", stored.OutputsLength(), stored.Outputs, graph.outputs)
         graph.signatures.append(Signature(_text(stored.SignatureKey()), inputs, outputs))
 
-    def subgraph(self, stored: tflite.SubGraph) -> Subgraph:
+    def subgraph(self, stored: schema.SubGraph) -> Subgraph:
         tensors = self.each("tensor", stored.TensorsLength(), stored.Tensors, self.tensor)
         nodes = self.each("node", stored.OperatorsLength(), stored.Operators, lambda n: self.node(n, len(tensors)))
         inputs, outputs = _ints(stored.InputsAsNumpy()), _ints(stored.OutputsAsNumpy())
@@ -121,7 +121,7 @@ class _Reader:
         check_dataflow(graph := Subgraph(tensors, nodes, inputs, outputs, []))
         return graph
 
-    def node(self, stored: tflite.Operator, tensors: int) -> Node:
+    def node(self, stored: schema.Operator, tensors: int) -> Node:
         self.nodes += 1
         limits.check("nodes", self.nodes, "the number of nodes")
         code = self.model.OperatorCodes(_check_index(stored.OpcodeIndex(), self.model.OperatorCodesLength(), "opcode"))
@@ -129,7 +129,7 @@ class _Reader:
         field = code._tab.Offset(10)
         number = max(struct.unpack_from("<i", self.content, code._tab.Pos + field)[0] if field else 0,
                      code.DeprecatedBuiltinCode())  # fmt: skip
-        operator = enumerators(tflite.BuiltinOperator).get(number, "UNKNOWN")
+        operator = enumerators(schema.BuiltinOperator).get(number, "UNKNOWN")
         options: dict[str, Any]
         if operator == "UNKNOWN":
             options = {"code": number}
@@ -154,10 +154,10 @@ class _Reader:
             inline = np.frombuffer(self.content, np.uint8, size, offset)
         return inline if isinstance(inline, np.ndarray) and inline.size else None
 
-    def tensor(self, stored: tflite.Tensor) -> Tensor:
+    def tensor(self, stored: schema.Tensor) -> Tensor:
         limits.check("rank", max(stored.ShapeLength(), stored.ShapeSignatureLength()), "its rank")
         shape = _ints(stored.ShapeAsNumpy())
-        dtype = enumerators(tflite.TensorType).get(stored.Type(), f"type{stored.Type() & 255}").lower()
+        dtype = enumerators(schema.TensorType).get(stored.Type(), f"type{stored.Type() & 255}").lower()
         if min(shape, default=0) < 0:
             raise ModelError(f"expected sizes of 0 or more, found {list(shape)}")
         width = np.dtype(dtype).itemsize if dtype in _NUMBERS else 1
@@ -179,7 +179,7 @@ class _Reader:
 
 
 def _values(
-    raw: np.ndarray, shape: tuple[int, ...], dtype: str, sparsity: tflite.SparsityParameters | None
+    raw: np.ndarray, shape: tuple[int, ...], dtype: str, sparsity: schema.SparsityParameters | None
 ) -> np.ndarray:
     count = math.prod(shape)
     spend_briefly(raw.size, "another constant")
@@ -201,7 +201,7 @@ def _values(
 
 
 def _quantization(
-    stored: tflite.QuantizationParameters | None, shape: tuple[int, ...], dtype: str
+    stored: schema.QuantizationParameters | None, shape: tuple[int, ...], dtype: str
 ) -> Quantization | None:
     if stored is None or not stored.ScaleLength():
         return None

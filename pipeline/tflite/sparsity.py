@@ -4,15 +4,15 @@ import math
 from typing import Any
 
 import numpy as np
-import tflite
 
+from tosajit.dialects import schema
 from tosajit.dialects.errors import ModelError
 from tosajit.dialects.limits import spend
 
-_INDEX_VECTORS = {1: tflite.Int32Vector, 2: tflite.Uint16Vector, 3: tflite.Uint8Vector}
+_INDEX_VECTORS = {1: schema.Int32Vector, 2: schema.Uint16Vector, 3: schema.Uint8Vector}
 
 
-def densify(values: np.ndarray, shape: tuple[int, ...], sparsity: tflite.SparsityParameters) -> np.ndarray:
+def densify(values: np.ndarray, shape: tuple[int, ...], sparsity: schema.SparsityParameters) -> np.ndarray:
     """The tensor is a tree with one level for each axis and each block axis. A level is dense or in CSR form."""
     order, blocked = _list(sparsity.TraversalOrderAsNumpy()), _list(sparsity.BlockMapAsNumpy())
     rank = len(shape)
@@ -36,7 +36,7 @@ def densify(values: np.ndarray, shape: tuple[int, ...], sparsity: tflite.Sparsit
 
     offsets = np.zeros(1, np.int64)  # of each node of the current level, in the dense tensor
     for axis, level in zip(order, levels, strict=True):
-        if level.Format() == tflite.DimensionType.DENSE:
+        if level.Format() == schema.DimensionType.DENSE:
             spend("generated_bytes", 8 * len(offsets) * sizes[axis], "the places of a sparse constant's values")
             offsets = np.add.outer(offsets, np.arange(sizes[axis]) * strides[axis]).ravel()
             continue
@@ -59,11 +59,11 @@ def densify(values: np.ndarray, shape: tuple[int, ...], sparsity: tflite.Sparsit
     return dense
 
 
-def describe(sparsity: tflite.SparsityParameters) -> dict[str, Any]:
+def describe(sparsity: schema.SparsityParameters) -> dict[str, Any]:
     """The parameters as LiteRT reports them."""
 
-    def level(stored: tflite.DimensionMetadata) -> dict[str, Any]:
-        if stored.Format() == tflite.DimensionType.DENSE:
+    def level(stored: schema.DimensionMetadata) -> dict[str, Any]:
+        if stored.Format() == schema.DimensionType.DENSE:
             return {"format": stored.Format(), "dense_size": stored.DenseSize()}
         return {
             "format": stored.Format(),
@@ -81,7 +81,7 @@ def _list(vector: np.ndarray | int) -> list[int]:
     return vector.tolist() if isinstance(vector, np.ndarray) else []
 
 
-def _indices(kind: int, stored: tflite.Int32Vector | None) -> np.ndarray:
+def _indices(kind: int, stored: schema.Int32Vector | None) -> np.ndarray:
     if kind not in _INDEX_VECTORS or stored is None:
         raise ModelError("a sparse axis has no segments or no indices")
     vector = _INDEX_VECTORS[kind]()
