@@ -12,6 +12,7 @@ from samples import run_python
 
 import tosajit
 from tosajit import emitter
+from tosajit.passes.kernels_to_vector import entry
 
 
 def chain(layers=10):
@@ -77,6 +78,23 @@ def test_a_first_compilation_leaves_the_collector_and_the_op_classes_working(tmp
         function = tosajit.lower(sys.argv[1], "tosa").body.operations[0]
         print(imported, gc.isenabled(), gc.get_freeze_count() - frozen, watched(), type(function).__name__)"""
     assert run_python(code, tmp_path / "model") == "False True 0 None FuncOp"
+
+
+def test_a_program_can_use_the_tflite_package_before_or_after_compiling(tmp_path):
+    (tmp_path / "model").write_bytes(chain(2))
+    code = """if True:
+        import pathlib, sys, tosajit
+        content = pathlib.Path(sys.argv[1]).read_bytes()
+        tosajit.compile(content, cache=False)
+        imported = "tflite" in sys.modules
+        import tflite
+        print(imported, tflite.Model.GetRootAs(content).Subgraphs(0).OperatorsLength(), len(tosajit.check(content)))"""
+    assert run_python(code, tmp_path / "model") == "False 3 3"
+
+
+def test_offsets_too_large_to_state_in_an_op(monkeypatch):
+    monkeypatch.setattr(entry, "_LARGEST_STATED", 64)
+    assert_same(tosajit.compile(chain(3), cache=False)(*INPUTS), litert(chain(3))(*INPUTS))
 
 
 def test_compiling_while_the_interpreter_shuts_down(tmp_path):
