@@ -85,6 +85,8 @@ class Matmul(Weighted):
     """Output rows that share one staged piece of the input."""
     step: int
     """Groups of k in one turn of the inner loop."""
+    widened: bool
+    """Whether a panel of narrow weights is first copied to scratch in the dot's type, once for all its tiles."""
 
 
 @dataclass(frozen=True)

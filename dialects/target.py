@@ -59,6 +59,8 @@ class Target:
     """Whether threads share each step, which then needs tasks that divide evenly. It changes no result."""
     l1_bytes: int = 32 << 10
     l2_bytes: int = 512 << 10
+    widens_freely: bool = False
+    """Whether float16 becomes float32 on other pipes than those that multiply-add."""
 
     @staticmethod
     def of(triple: str, cpu: str, features: tuple[str, ...]) -> "Target":
@@ -67,8 +69,9 @@ class Target:
         if triple.startswith("x86_64"):
             bits = 512 if has("avx512bw") and has("avx512vl") else 256 if has("avx2") else 128
             vnni = has("avx512vnni") if bits == 512 else has("avxvnni")
-            byte_dot = "vpdpbusd" if vnni else "pmaddwd"
-            return Target(triple, cpu, features, bits, 32 if bits == 512 else 16, byte_dot, "pmaddwd", False)
+            byte_dot, registers = "vpdpbusd" if vnni else "pmaddwd", 32 if bits == 512 else 16
+            freely = cpu.startswith("znver") and cpu != "znver1"
+            return Target(triple, cpu, features, bits, registers, byte_dot, "pmaddwd", False, widens_freely=freely)
         byte_dot = "smmla" if has("i8mm") else "sdot" if has("dotprod") else "smlal"
         return Target(triple, cpu, features, 128, 16 if triple.startswith("armv7") else 32, byte_dot, "smlal", True)
 

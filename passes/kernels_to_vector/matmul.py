@@ -7,7 +7,7 @@ from tosajit.dialects.vector import Index, Memory, Vec, interleave, splat, unrav
 
 from .code import Code, generates, tile_start
 from .epilogue import finish
-from .staging import converted, stage_rows
+from .staging import converted, copy, stage_rows
 from .tile import Ahead, Tile
 
 
@@ -41,10 +41,14 @@ def matmul(code: Code, s: Matmul) -> None:
             filters += batch * weights.strides[0] + panel * runs * run_size
         else:
             filters = _pack_panel(code, s, tile, filters + batch * weights.strides[0] + channel, runs, length)
+        stored = filters
+        if s.widened:
+            filters = code.scratch(dot.operand, runs * run_size)
+            copy(code, stored, filters, runs * run_size)
         biases += batch * bias.strides[0] + panel * tile.columns
 
         with vector.loop(blocks := tiles(pixels, tile.rows)) as index:
-            ahead = tile.ahead(weights, filters, runs * run_size, index, blocks) if s.packed else None
+            ahead = tile.ahead(weights, stored, runs * run_size, index, blocks) if s.packed else None
             first = tile_start(index, pixels, tile.rows)
             members = [first + min(row, pixels - 1) for row in range(tile.rows)]
             lines = [first // wide if wide % tile.rows == 0 else pixel // wide for pixel in members]

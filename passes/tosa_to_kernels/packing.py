@@ -143,6 +143,7 @@ def plan_matmul(node: Node, target: Target, rival: Callable[[Node, Product], Pla
         fill=arithmetic.fill if _is_padded(sliding, x) else 0,
         strip=strip,
         step=step,
+        widened=weights.element == "f16" and not target.widens_freely and strip * sliding.outputs[1] > 3 * rows,
         packed=arithmetic.weights is not None,
         weight_offset=offset,
     )

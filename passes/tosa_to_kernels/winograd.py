@@ -48,6 +48,7 @@ def plan_winograd(node: Node, direct: Product) -> Plan | None:
         weight_offset=0,
         strip=strip,
         step=step,
+        widened=False,
         size=size,
     )
     stored = Ref.constant(packed.copy(), dot.operand, weights.buffer.layers)
