@@ -21,7 +21,7 @@ CPUS: dict[str, dict[str, tuple[str, ...]]] = {
         **dict.fromkeys(("x86-64-v3", "haswell", "skylake", "znver2", "znver3"), _V3),
         "alderlake": (*_V3, "avxvnni"),
         **dict.fromkeys(("x86-64-v4", "skylake-avx512"), _V4),
-        **dict.fromkeys(("cascadelake", "icelake-server", "sapphirerapids", "znver4"), (*_V4, "avx512vnni")),
+        **dict.fromkeys(("cascadelake", "icelake-server", "sapphirerapids", "znver4", "znver5"), (*_V4, "avx512vnni")),
     },
     "aarch64-linux-gnu": {
         **dict.fromkeys(("generic", "cortex-a53", "cortex-a57", "cortex-a72"), ("neon",)),

@@ -64,6 +64,7 @@ def test_other_kernels(cpu, format):
         ("icelake-server", "pointwise", "int8", r"vpdpbusd\s.*zmm"),
         ("icelake-server", "depthwise", "int8", r"vpdpbusd\s.*zmm"),
         ("icelake-server", "pointwise", "uint8", r"vpdpwssd\s.*zmm"),
+        ("znver5", "pointwise", "int8", r"vpdpbusd\s.*zmm"),
         ("cortex-a53", "pointwise", "float32", r"fmla\s.*\.s\["),
         ("cortex-a53", "pointwise", "int8", r"smlal2\s"),
         ("cortex-a53", "pointwise", "int8", r"sqrdmulh\s"),
