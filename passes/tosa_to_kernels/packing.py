@@ -7,7 +7,7 @@ import numpy as np
 
 from tosajit.dialects.attributes import NUMPY_TYPES
 from tosajit.dialects.schedules import Depthwise, Matmul, Schedule, Sliding, tiles
-from tosajit.dialects.target import DOTS, Dot, Target
+from tosajit.dialects.target import DOTS, Dot, Target, width
 
 from .expressions import Range, type_range
 from .graph import Node, Ref
@@ -134,6 +134,7 @@ def plan_matmul(node: Node, target: Target, rival: Callable[[Node, Product], Pla
         weights = stored.seen(stored.view.broadcast((x.shape[0], *stored.shape[1:])))
     else:
         weights = weights.seen(weights.view.broadcast((x.shape[0], *weights.shape[1:])))
+    reused = strip * sliding.outputs[1] > 3 * rows and count * length * columns * width("f32") <= target.l2_bytes
     schedule = Matmul(
         **asdict(sliding),
         dot=dot.name,
@@ -143,7 +144,7 @@ def plan_matmul(node: Node, target: Target, rival: Callable[[Node, Product], Pla
         fill=arithmetic.fill if _is_padded(sliding, x) else 0,
         strip=strip,
         step=step,
-        widened=weights.element == "f16" and not target.widens_freely and strip * sliding.outputs[1] > 3 * rows,
+        widened=weights.element == "f16" and not target.widens_freely and reused,
         packed=arithmetic.weights is not None,
         weight_offset=offset,
     )

@@ -8,6 +8,7 @@ from tosajit.dialects.schedules import Sliding, floor_power_of_two, tiles
 from tosajit.dialects.target import Dot, Target, width
 
 _FMA_LATENCY = 4.3
+_L2_BYTES_PER_CYCLE = 20  # sustained beside multiply-adds, as timed on Ice Lake
 _THREAD_COUNTS = (2, 2, 2, 2, 4, 4, 8)  # threaded code serves any number; these are the likely ones
 _MOST_ROWS = 8  # each may need an address register
 
@@ -73,7 +74,11 @@ class Product:
             scattered = wide > 1 and wide % rows
             finish = rows * vectors * (1 if self.dot.name == "fma" else 3) + 4 + 2 * rows * bool(scattered)
             finish += rows * (vectors.bit_count() - 1) * (self.dot.name != "fma")
-            per_tile = (groups * self.turn_cycles(rows, vectors) + finish) * tiles(self.channels, vectors * lanes)
+            products = groups * self.turn_cycles(rows, vectors)
+            panel = groups * vectors * self.target.vector_bits // 8
+            if panel > self.target.l1_bytes and height * wide > _MOST_ROWS:  # every tile fetches it again
+                products = max(products, panel / _L2_BYTES_PER_CYCLE)
+            per_tile = (products + finish) * tiles(self.channels, vectors * lanes)
             for strip, overhead in self._strips(rows):
                 each = tiles(strip * wide, rows) * per_tile + overhead
                 cost = self.shared(each, tiles(height, strip), tiles(self.channels, vectors * lanes), strip)
