@@ -21,7 +21,8 @@ CPUS: dict[str, dict[str, tuple[str, ...]]] = {
         **dict.fromkeys(("x86-64-v3", "haswell", "skylake", "znver2", "znver3"), _V3),
         "alderlake": (*_V3, "avxvnni"),
         **dict.fromkeys(("x86-64-v4", "skylake-avx512"), _V4),
-        **dict.fromkeys(("cascadelake", "icelake-server", "sapphirerapids", "znver4", "znver5"), (*_V4, "avx512vnni")),
+        "cascadelake": (*_V4, "avx512vnni"),
+        **dict.fromkeys(("icelake-server", "sapphirerapids", "znver4", "znver5"), (*_V4, "avx512vnni", "avx512vbmi")),
     },
     "aarch64-linux-gnu": {
         **dict.fromkeys(("generic", "cortex-a53", "cortex-a57", "cortex-a72"), ("neon",)),
@@ -85,6 +86,8 @@ def runnable(target: Target) -> Target:
     if target.architecture != here.architecture:
         found = f"{target.triple}: `lower` and `build` take any target"
         raise InputError(f"target: expected {here.architecture} for code that runs here, found {found}")
-    if missing := sorted(set(target.features) - set(here.features)):
+    # No tile depends on VBMI, so a CPU's code can do without it.
+    features = tuple(name for name in target.features if name != "avx512vbmi" or here.has(name))
+    if missing := sorted(set(features) - set(here.features)):
         raise InputError(f"target: code for {target.cpu} cannot run on this CPU, which lacks {', '.join(missing)}")
-    return replace(target, triple=here.triple, lacks=here.lacks)
+    return replace(target, triple=here.triple, features=features, lacks=here.lacks)

@@ -118,6 +118,11 @@ def table(target: Target, entries: Memory, x: Vec) -> Vec:
     lanes = target.lanes("i8")
     if x.lanes > lanes:
         return concat([table(target, entries, piece) for piece in x.split(lanes)])
+    if lanes == 64 and target.has("avx512vbmi"):  # `vpermi2b` reads 128 entries, and ignores the index's sign
+        quarters = [(entries + start).load(64) for start in range(0, 256, 64)]
+        index, pairs = x.repeat(64), (quarters[:2], quarters[2:])
+        halves = [intrinsic("x86.avx512.vpermi2var.qi.512", [low, index, high], "i8", 64) for low, high in pairs]
+        return select(index < 0, *halves).slice(0, x.lanes)
     if x.lanes not in (16, 32, 64):
         wide = next(n for n in (16, 32, 64) if n > x.lanes)
         return table(target, entries, x.repeat(wide)).slice(0, x.lanes)

@@ -8,7 +8,7 @@ from kernel_cases import CASES, WEIGHTED
 from reference import assert_matches
 
 import tosajit
-from tosajit.cpus import host, resolve_target
+from tosajit.cpus import host, resolve_target, runnable
 
 CPUS = ("x86-64-v2", "haswell", "x86-64-v4", "icelake-server", "cortex-a53", "cortex-a76", "neoverse-n2", "cortex-a9")
 
@@ -44,6 +44,21 @@ def test_float16_panels_are_widened_once_where_converting_competes_with_multiply
         assert_matches(model, target=tiled_like(cpu))
 
 
+def test_byte_tables_with_and_without_vbmi():
+    here = host()
+    without = tuple(name for name in here.features if name != "avx512vbmi")
+    for target in (here, replace(here, features=without, lacks=(*here.lacks, "avx512vbmi"))):
+        for size in (1, 3, 83):
+            assert_matches(CASES["activation"]("int8", size), target=target)
+
+
+def test_a_host_without_vbmi_still_runs_code_for_a_cpu_with_it(monkeypatch):
+    older = replace(resolve_target("cascadelake"), lacks=("avx512vbmi",))
+    monkeypatch.setattr(tosajit.cpus, "host", lambda: older)
+    target = runnable(resolve_target("icelake-server"))
+    assert not re.search(r"vperm[it]2b", tosajit.lower(CASES["activation"]("int8", 127), "asm", target=target))
+
+
 @pytest.mark.parametrize("cpu", ["x86-64-v2", "x86-64-v4"])
 @pytest.mark.parametrize("format", ["float32", "int8"])
 def test_other_kernels(cpu, format):
@@ -64,6 +79,7 @@ def test_other_kernels(cpu, format):
         ("icelake-server", "pointwise", "int8", r"vpdpbusd\s.*zmm"),
         ("icelake-server", "depthwise", "int8", r"vpdpbusd\s.*zmm"),
         ("icelake-server", "pointwise", "uint8", r"vpdpwssd\s.*zmm"),
+        ("icelake-server", "activation", "int8", r"vperm[it]2b\s.*zmm"),
         ("znver5", "pointwise", "int8", r"vpdpbusd\s.*zmm"),
         ("cortex-a53", "pointwise", "float32", r"fmla\s.*\.s\["),
         ("cortex-a53", "pointwise", "int8", r"smlal2\s"),
