@@ -1,11 +1,13 @@
 """Measure a new process's first result, with a warm cache, beside LiteRT's: python start_up.py MODEL..."""
 
 import os
+import statistics
 import subprocess
 import sys
 import time
 
-RUNS = 5
+RUNTIMES = ("ai_edge_litert.interpreter", "tosajit")
+ROUNDS = 40
 
 FIRST_RESULT = """
 import importlib, sys
@@ -35,7 +37,8 @@ def measure(runtime: str, model: str) -> tuple[float, float, float]:
 
 for model in sys.argv[1:]:
     print(model)
-    for runtime in ("ai_edge_litert.interpreter", "tosajit"):
-        _, *runs = (measure(runtime, model) for _ in range(RUNS + 1))  # the first fills the cache
-        elapsed, cpu, memory = map(min, zip(*runs, strict=True))
+    _, *rounds = ([measure(runtime, model) for runtime in RUNTIMES] for _ in range(ROUNDS + 1))  # one fills the cache
+    for runtime, runs in zip(RUNTIMES, zip(*rounds, strict=True), strict=True):
+        elapsed, cpu, memory = map(statistics.median, zip(*runs, strict=True))
         print(f"  {runtime:28}{elapsed:6.2f} s elapsed{cpu:6.2f} s of CPU{memory:6.0f} MiB")
+    print(f"  ratio of elapsed times {statistics.median(ours[0] / theirs[0] for theirs, ours in rounds):.2f}")
