@@ -129,11 +129,34 @@ class _Combiner:
             better |= nan & (~was_nan if ordered else ~was_nan | (new[1] < state[1]))
         return [select(better, after, before) for before, after in zip(state, new, strict=True)]
 
+    def result(self, state: list[Vec]) -> Vec:
+        return state[-1]
+
+
+class _Extreme(_Combiner):
+    """A float maximum or minimum that keeps a NaN, where no one instruction does. The extreme ignores NaN, and beside
+    it goes infinity plus the squares, which only a NaN can change."""
+
+    def start(self, lanes: int) -> list[Vec]:
+        return [*super().start(lanes), splat(math.inf, self.element, lanes)]
+
+    def step(self, state: list[Vec], new: list[Vec], *, ordered: bool = True) -> list[Vec]:
+        bound = Vec.at_most if self.name == "minimum" else Vec.at_least
+        return [bound(state[0], new[0]), new[-1].fma(new[-1], state[1])]
+
+    def result(self, state: list[Vec]) -> Vec:
+        return select(state[1].compare("ne", state[1]), state[1], state[0])
+
+
+def _combiner(code: Code, name: str) -> _Combiner:
+    is_extreme = name in ("maximum", "minimum") and code.kernel.body[-1].element[0] == "f"
+    return (_Extreme if is_extreme and code.target.architecture != "aarch64" else _Combiner)(code, name)
+
 
 @generates(Reduce)
 def reduce(code: Code, schedule: Reduce) -> None:
     """If the last axis is reduced, lanes hold partial results of one output. Otherwise each holds an output."""
-    output, combiner = code.kernel.output, _Combiner(code, schedule.combiner)
+    output, combiner = code.kernel.output, _combiner(code, schedule.combiner)
     shape, last = output.shape, len(output.shape) - 1
     along = last in schedule.axes
     # Four registers of partial results hide the latency of the combining op, unless the body does.
@@ -178,4 +201,5 @@ def reduce(code: Code, schedule: Reduce) -> None:
                         return combiner.step(state, new, ordered=False)
 
                     state, done = vector.fold(0, math.prod(sizes[:-1]), state, rest), done + count
-        _store(_at(code.operands[-1], output, corner), output.strides[-1], state[-1].to(stored(output.element)))
+        result = combiner.result(state).to(stored(output.element))
+        _store(_at(code.operands[-1], output, corner), output.strides[-1], result)

@@ -84,10 +84,13 @@ def _node(node: Node, operands: list[Expr], floor: int | None) -> Expr:
 
 
 def _cast(x: Expr, element: str) -> Expr:
-    """A float that was just clamped keeps those bounds, which spares a look-up its check."""
+    """A float that was just clamped keeps those bounds, which spares a look-up its check. The cast itself saturates, so
+    a clamp to its own range is idle."""
     if x.is_float and element[0] == "i" and element != "i1" and x.op == "minimum" and x.arguments[0].op == "maximum":
         low, high = x.arguments[0].arguments[1].value, x.arguments[1].value
         least, most = type_range(element)
+        if (low, high) == (least, most):
+            return x.arguments[0].arguments[0].to(element)
         if isinstance(low, float) and isinstance(high, float) and least <= low <= high < most:
             return Expr("cast", element, (x,), known=(min(math.floor(low), 0), max(math.ceil(high), 0)))  # NaN gives 0
     return x.to(element)

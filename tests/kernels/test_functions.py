@@ -66,3 +66,31 @@ def test_a_reduction_can_ignore_nan(opt_level):
     }"""
     x = np.array([[1, math.nan, 2], [math.nan, -3, -4]], np.float32)
     assert tosajit.compile(source, opt_level=opt_level)(x)[0].tolist() == [[2], [-3]]
+
+
+@pytest.mark.parametrize("size", [1, 7, 64, 151])
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("op", ["max", "min"])
+def test_an_extreme_finds_a_nan_anywhere_and_makes_none_of_infinities(op, axis, size):
+    x = np.random.default_rng(size).choice(np.float32([0, 1, -2, 1e-42, 3e38, -3e38]), (2 * size + 1, size))
+    x[-1, ::2], x[-1, 1::2] = math.inf, -math.inf
+    np.fill_diagonal(x, math.nan)
+    x = x if axis else x.T
+    want = getattr(np, op)(x, axis, keepdims=True)
+    before, after = ("tensor<{}x{}xf32>".format(*values.shape) for values in (x, want))
+    source = f"""func.func @main(%x: {before}) -> {after} {{
+      %y = tosa.reduce_{op} %x {{axis = {axis} : i32}} : ({before}) -> {after}
+      return %y : {after}
+    }}"""
+    np.testing.assert_array_equal(tosajit.compile(source.encode())(x)[0], want)
+
+
+@pytest.mark.parametrize("low", [-128, -127])
+def test_a_clamp_before_a_cast_holds(low):
+    source = f"""func.func @main(%x: tensor<6xf32>) -> tensor<6xi8> {{
+      %c = tosa.clamp %x {{min_val = {low}.0 : f32, max_val = 127.0 : f32}} : (tensor<6xf32>) -> tensor<6xf32>
+      %y = tosa.cast %c : (tensor<6xf32>) -> tensor<6xi8>
+      return %y : tensor<6xi8>
+    }}"""
+    x = np.float32([-math.inf, -128.6, -2.5, 127.5, 3e38, math.nan])
+    assert tosajit.compile(source.encode())(x)[0].tolist() == [low, low, -2, 127, 127, 0]
