@@ -18,6 +18,7 @@ from .fusion import Group, fuse
 from .graph import Buffer
 from .plain import PlainFunctions
 from .reading import FunctionReader
+from .repeats import merge_repeats
 from .selection import select
 from .widening import widen_narrow_convolutions
 
@@ -42,7 +43,7 @@ def tosa_to_kernels(module: ir.Module, target: Target, opt_level: int = 2) -> No
         source, lowered = entry_function(module), ir.Module.create()
         nodes = FunctionReader(None if opt_level else PlainFunctions(lowered)).function(source)
         widen_narrow_convolutions(nodes, target)
-        groups = fuse(nodes)
+        groups = merge_repeats(fuse(nodes))
         with ir.InsertionPoint.at_block_begin(lowered.body):
             main = create_function("main", ())
         writer = _Writer(body(main), target)
@@ -74,6 +75,7 @@ class _Writer:
 
     def buffer(self, buffer: Buffer) -> ir.Value:
         """Declared just before its first use, and outside any branch or loop."""
+        buffer = buffer.same_as or buffer
         key: object = buffer if buffer.index is None else (buffer.kind, buffer.index)
         value = None
         if buffer.data is not None and key not in self.buffers:
@@ -87,7 +89,7 @@ class _Writer:
 
     def groups(self, groups: list[Group]) -> None:
         for group in groups:
-            with named(*(layer for node in group.nodes for layer in node.layers)):
+            with named(*group.layers):
                 self._control(group) if group.regions else self._kernel(group)
 
     def _control(self, group: Group) -> None:

@@ -31,6 +31,10 @@ class Group:
         return self.nodes[-1]
 
     @property
+    def layers(self) -> tuple[str, ...]:
+        return tuple(layer for node in self.nodes for layer in node.layers)
+
+    @property
     def anchor(self) -> Node | None:
         return next((node for node in self.nodes if node.name in ANCHORS), None)
 

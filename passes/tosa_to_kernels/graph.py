@@ -26,6 +26,8 @@ class Buffer:
     layers: tuple[str, ...] = ()
     parts: tuple[Ref, ...] = ()
     """If it is a concatenation along the last axis, of what."""
+    same_as: Buffer | None = None
+    """An earlier buffer with the same values, which is read in its place."""
 
 
 @dataclass(frozen=True)

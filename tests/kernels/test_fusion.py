@@ -141,3 +141,26 @@ def test_broadcast_context_is_multiplied_once(order):
     content = m.build(convolve(m, joined, 8, 10, format="float32"))
     assert_matches(content)
     assert sum(step.macs for step in tosajit.compile(content)._program.steps) == 2 * (5 + 6 * 7 * 3) * 10
+
+
+def test_hybrid_layers_quantize_an_input_that_they_share_once():
+    m, rng = Model(), np.random.default_rng(0)
+    x, other = m.input((5, 24)), m.input((5, 24))
+    layers = [
+        m.add(
+            "FULLY_CONNECTED", rows, *weighted(m, rows, "hybrid", (9, 24), 0, rng)[:2], asymmetric_quantize_inputs=True
+        )
+        for rows in (x, other, x)
+    ]
+    names = [name.split("~")[0] for kind, name in steps(m.build(*layers)) if kind == "reduce"]
+    assert names == ["FullyConnected:0+FullyConnected:2"] * 2 + ["FullyConnected:1"] * 2
+
+
+def test_kernels_that_differ_in_a_constant_a_view_or_an_axis_both_run():
+    m = Model()
+    x = m.input((6, 6))
+    sources = [m.add("MUL", x, m.constant(np.float32([factor]))) for factor in (2, 3, 2)]
+    sources += [m.add("MUL", m.add("TRANSPOSE", x, [1, 0]), m.constant(np.float32([2])))]
+    sums = [m.add("SUM", source, [1]) for source in sources] + [m.add("SUM", x, [axis]) for axis in (0, 1)]
+    found = steps(m.build(m.add("PACK", *sums, values_count=6, axis=0)))
+    assert [kind for kind, _ in found].count("reduce") == 5
