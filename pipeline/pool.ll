@@ -1,20 +1,24 @@
 ; The thread pool. It is linked into a model that is compiled for several threads; threads.py owns its memory.
 ;
-; A job is one step, cut into a share for each thread. The caller publishes it by counting up the epoch. A share goes to
-; whoever first moves its seat's claim from the last epoch to this one, so every thread tries its own share, and the
-; caller then takes over those that nobody has started. A worker that is asleep, descheduled or gone costs no waiting.
+; A job is one step, cut into a share for each thread, and each share into pieces. The caller publishes it by counting up
+; the epoch. A thread works through its own share from the front, and then through what is left of the others from the
+; back. So a worker that is asleep, descheduled or gone costs no waiting, and one on a slow core costs little.
+;
+; A seat's claim is `epoch << 16 | back << 8 | front`, where the pieces from front to back are free. While it still bears
+; the last epoch, all are. A job lasts until each piece is done, so whoever wins one may trust the job's fields.
 
 %Pool = type {
-  i64, ptr, ptr, i64,   ; 0 epoch, 1 step, 2 frame, 3 tasks
-  i64, i64, [10 x i64], ; 4 threads, 5 stopping
-  i64, [15 x i64],      ; 7 shares done
-  i64, i64, [14 x i64], ; 9 busy, 10 sleepers
-  [16 x i64],           ; 12 mutex
-  [16 x i64],           ; 13 condition
-  [0 x %Seat]           ; 14
+  i64, ptr, ptr, i64,       ; 0 epoch, 1 step, 2 frame, 3 tasks
+  i64, i64, i64, [9 x i64], ; 4 threads, 5 stopping, 6 pieces in a share
+  i64, [15 x i64],          ; 8 pieces done, in all jobs
+  i64, i64, [14 x i64],     ; 10 busy, 11 sleepers
+  [16 x i64],               ; 13 mutex
+  [16 x i64],               ; 14 condition
+  [0 x %Seat]               ; 15
 }
 %Seat = type { i64, ptr, i64, [13 x i64] } ; claim, pool, number
 
+declare i64 @llvm.umin.i64(i64, i64)
 declare i32 @pthread_mutex_lock(ptr)
 declare i32 @pthread_mutex_unlock(ptr)
 declare i32 @pthread_cond_wait(ptr, ptr)
@@ -22,34 +26,106 @@ declare i32 @pthread_cond_broadcast(ptr)
 declare i32 @sched_yield()
 declare void @tosajit_relax()
 
-; Run one share on this thread, if it is still free.
-define internal void @try_share(ptr %pool, i64 %epoch, i64 %share, i64 %thread) nounwind {
-  %claim = getelementptr %Pool, ptr %pool, i32 0, i32 14, i64 %share, i32 0
-  %last = sub i64 %epoch, 1
-  %seen = load atomic i64, ptr %claim monotonic, align 8
-  %free = icmp eq i64 %seen, %last
-  br i1 %free, label %contend, label %out
-contend:
-  %swap = cmpxchg ptr %claim, i64 %last, i64 %epoch acquire monotonic
-  %won = extractvalue { i64, i1 } %swap, 1
-  br i1 %won, label %run, label %out
-run:
+; Run pieces %from to %to of a share. A thread's pieces of its own share follow one another.
+define internal void @run_pieces(ptr %pool, i64 %share, i64 %thread, i64 %from, i64 %to) nounwind {
   %step.p = getelementptr %Pool, ptr %pool, i32 0, i32 1
   %frame.p = getelementptr %Pool, ptr %pool, i32 0, i32 2
   %tasks.p = getelementptr %Pool, ptr %pool, i32 0, i32 3
   %threads.p = getelementptr %Pool, ptr %pool, i32 0, i32 4
+  %pieces.p = getelementptr %Pool, ptr %pool, i32 0, i32 6
   %step = load ptr, ptr %step.p
   %frame = load ptr, ptr %frame.p
   %tasks = load i64, ptr %tasks.p
   %threads = load i64, ptr %threads.p
-  %before = mul i64 %tasks, %share
-  %after = add i64 %before, %tasks
-  %begin = udiv i64 %before, %threads
-  %end = udiv i64 %after, %threads
-  call void %step(ptr %frame, i64 %thread, i64 %begin, i64 %end)
-  %done = getelementptr %Pool, ptr %pool, i32 0, i32 7
-  atomicrmw add ptr %done, i64 1 release
+  %pieces = load i64, ptr %pieces.p
+  %all = mul i64 %threads, %pieces
+  %earlier = mul i64 %share, %pieces
+  %first.n = mul i64 %earlier, %tasks
+  %from.n = mul i64 %from, %tasks
+  %to.n = mul i64 %to, %tasks
+  %begin.n = add i64 %first.n, %from.n
+  %end.n = add i64 %first.n, %to.n
+  %first = udiv i64 %first.n, %all
+  %begin = udiv i64 %begin.n, %all
+  %end = udiv i64 %end.n, %all
+  %own = icmp eq i64 %share, %thread
+  %origin = select i1 %own, i64 %first, i64 %begin
+  call void %step(ptr %frame, i64 %thread, i64 %origin, i64 %begin, i64 %end)
+  ret void
+}
+
+; Take half of a share's free pieces and run them, until none is free.
+define internal void @drain(ptr %pool, i64 %epoch, i64 %pieces, i64 %share, i64 %thread) nounwind {
+entry:
+  %claim = getelementptr %Pool, ptr %pool, i32 0, i32 15, i64 %share, i32 0
+  %own = icmp eq i64 %share, %thread
+  %last = sub i64 %epoch, 1
+  %stamp = shl i64 %epoch, 16
+  %limit = shl i64 %pieces, 8
+  %whole = or i64 %stamp, %limit
+  br label %look
+look:
+  %ran = phi i64 [ 0, %entry ], [ %ran, %contend ], [ %total, %run ]
+  %seen = load atomic i64, ptr %claim monotonic, align 8
+  %seen.epoch = lshr i64 %seen, 16
+  %untouched = icmp eq i64 %seen.epoch, %last
+  %state = select i1 %untouched, i64 %whole, i64 %seen
+  %front = and i64 %state, 255
+  %upper = lshr i64 %state, 8
+  %back = and i64 %upper, 255
+  %free = sub i64 %back, %front
+  %some = icmp ne i64 %free, 0
+  %current = icmp ule i64 %seen.epoch, %epoch
+  %open = and i1 %some, %current
+  br i1 %open, label %contend, label %finish
+contend:
+  %left = lshr i64 %free, 1
+  %count = sub i64 %free, %left
+  %advanced = add i64 %state, %count
+  %count.back = shl i64 %count, 8
+  %shortened = sub i64 %state, %count.back
+  %next = select i1 %own, i64 %advanced, i64 %shortened
+  %swap = cmpxchg ptr %claim, i64 %seen, i64 %next acq_rel monotonic
+  %won = extractvalue { i64, i1 } %swap, 1
+  br i1 %won, label %run, label %look
+run:
+  %skipped = select i1 %own, i64 0, i64 %left
+  %from = add i64 %front, %skipped
+  %to = add i64 %from, %count
+  call void @run_pieces(ptr %pool, i64 %share, i64 %thread, i64 %from, i64 %to)
+  %total = add i64 %ran, %count
+  br label %look
+finish:
+  %any = icmp ne i64 %ran, 0
+  br i1 %any, label %report, label %out
+report:
+  %done = getelementptr %Pool, ptr %pool, i32 0, i32 8
+  atomicrmw add ptr %done, i64 %ran release
   br label %out
+out:
+  ret void
+}
+
+; Drain this thread's share and then the others. In a job of whole shares, only the caller looks at the others.
+define internal void @take_part(ptr %pool, i64 %epoch, i64 %thread) nounwind {
+entry:
+  %threads.p = getelementptr %Pool, ptr %pool, i32 0, i32 4
+  %pieces.p = getelementptr %Pool, ptr %pool, i32 0, i32 6
+  %threads = load i64, ptr %threads.p
+  %pieces = load atomic i64, ptr %pieces.p monotonic, align 8
+  %caller = icmp eq i64 %thread, 0
+  %divided = icmp ugt i64 %pieces, 1
+  %helps = or i1 %caller, %divided
+  br label %work
+work:
+  %share = phi i64 [ %thread, %entry ], [ %next, %work ]
+  call void @drain(ptr %pool, i64 %epoch, i64 %pieces, i64 %share, i64 %thread)
+  %above = add i64 %share, 1
+  %wraps = icmp eq i64 %above, %threads
+  %next = select i1 %wraps, i64 0, i64 %above
+  %unseen = icmp ne i64 %next, %thread
+  %more = and i1 %helps, %unseen
+  br i1 %more, label %work, label %out
 out:
   ret void
 }
@@ -57,13 +133,13 @@ out:
 ; Count up the epoch, and wake the workers that sleep.
 define i64 @tosajit_publish(ptr %pool) nounwind {
   %last = atomicrmw add ptr %pool, i64 1 seq_cst
-  %sleepers.p = getelementptr %Pool, ptr %pool, i32 0, i32 10
+  %sleepers.p = getelementptr %Pool, ptr %pool, i32 0, i32 11
   %sleepers = load atomic i64, ptr %sleepers.p seq_cst, align 8
   %awake = icmp eq i64 %sleepers, 0
   br i1 %awake, label %out, label %wake
 wake:
-  %mutex = getelementptr %Pool, ptr %pool, i32 0, i32 12
-  %condition = getelementptr %Pool, ptr %pool, i32 0, i32 13
+  %mutex = getelementptr %Pool, ptr %pool, i32 0, i32 13
+  %condition = getelementptr %Pool, ptr %pool, i32 0, i32 14
   call i32 @pthread_mutex_lock(ptr %mutex)
   call i32 @pthread_cond_broadcast(ptr %condition)
   call i32 @pthread_mutex_unlock(ptr %mutex)
@@ -73,36 +149,39 @@ out:
   ret i64 %epoch
 }
 
-; Run tasks 0 to %tasks of a step. If another caller has the pool, this one works alone.
-define void @tosajit_share(ptr %pool, ptr %step, ptr %frame, i64 %tasks) nounwind {
-  %busy = getelementptr %Pool, ptr %pool, i32 0, i32 9
+; Run tasks 0 to %tasks of a step, in about %wanted pieces. If another caller has the pool, this one works alone.
+define void @tosajit_share(ptr %pool, ptr %step, ptr %frame, i64 %tasks, i64 %wanted) nounwind {
+  %busy = getelementptr %Pool, ptr %pool, i32 0, i32 10
   %taken = atomicrmw xchg ptr %busy, i64 1 acquire
   %ours = icmp eq i64 %taken, 0
   br i1 %ours, label %publish, label %alone
 alone:
-  call void %step(ptr %frame, i64 0, i64 0, i64 %tasks)
+  call void %step(ptr %frame, i64 0, i64 0, i64 0, i64 %tasks)
   ret void
 publish:
   %step.p = getelementptr %Pool, ptr %pool, i32 0, i32 1
   %frame.p = getelementptr %Pool, ptr %pool, i32 0, i32 2
   %tasks.p = getelementptr %Pool, ptr %pool, i32 0, i32 3
   %threads.p = getelementptr %Pool, ptr %pool, i32 0, i32 4
-  %done.p = getelementptr %Pool, ptr %pool, i32 0, i32 7
+  %pieces.p = getelementptr %Pool, ptr %pool, i32 0, i32 6
+  %done.p = getelementptr %Pool, ptr %pool, i32 0, i32 8
   %threads = load i64, ptr %threads.p
+  %fewer = sub i64 %wanted, 1
+  %extra = udiv i64 %fewer, %threads
+  %each = add i64 %extra, 1
+  %pieces = call i64 @llvm.umin.i64(i64 %each, i64 32)
+  %count = mul i64 %pieces, %threads
+  %before = load atomic i64, ptr %done.p monotonic, align 8
+  %all = add i64 %before, %count
   store ptr %step, ptr %step.p
   store ptr %frame, ptr %frame.p
   store i64 %tasks, ptr %tasks.p
+  store atomic i64 %pieces, ptr %pieces.p monotonic, align 8
   %epoch = call i64 @tosajit_publish(ptr %pool)
-  %all = mul i64 %epoch, %threads
-  br label %work
-work:
-  %share = phi i64 [ 0, %publish ], [ %next, %work ]
-  call void @try_share(ptr %pool, i64 %epoch, i64 %share, i64 0)
-  %next = add i64 %share, 1
-  %more = icmp ult i64 %next, %threads
-  br i1 %more, label %work, label %wait
+  call void @take_part(ptr %pool, i64 %epoch, i64 0)
+  br label %wait
 wait:
-  %spins = phi i64 [ 0, %work ], [ %spun, %spin ], [ %spins, %yield ]
+  %spins = phi i64 [ 0, %publish ], [ %spun, %spin ], [ %spins, %yield ]
   %done = load atomic i64, ptr %done.p acquire, align 8
   %finished = icmp eq i64 %done, %all
   br i1 %finished, label %out, label %pending
@@ -129,9 +208,9 @@ entry:
   %pool = load ptr, ptr %pool.p
   %number = load i64, ptr %number.p
   %stopping.p = getelementptr %Pool, ptr %pool, i32 0, i32 5
-  %sleepers = getelementptr %Pool, ptr %pool, i32 0, i32 10
-  %mutex = getelementptr %Pool, ptr %pool, i32 0, i32 12
-  %condition = getelementptr %Pool, ptr %pool, i32 0, i32 13
+  %sleepers = getelementptr %Pool, ptr %pool, i32 0, i32 11
+  %mutex = getelementptr %Pool, ptr %pool, i32 0, i32 13
+  %condition = getelementptr %Pool, ptr %pool, i32 0, i32 14
   br label %look
 look:
   %seen = phi i64 [ 0, %entry ], [ %seen, %spin ], [ %seen, %woken ], [ %epoch, %run ]
@@ -144,7 +223,7 @@ news:
   %stay = icmp eq i64 %stopping, 0
   br i1 %stay, label %run, label %out
 run:
-  call void @try_share(ptr %pool, i64 %epoch, i64 %number, i64 %number)
+  call void @take_part(ptr %pool, i64 %epoch, i64 %number)
   br label %look
 nothing:
   %patient = icmp ult i64 %spins, 30000

@@ -14,12 +14,16 @@ from tosajit.dialects.vector import Index, Memory
 
 
 class Code:
-    """A kernel's function takes a range of tasks, the run's status, its own fault code, its operands and scratch."""
+    """A kernel's function takes its tasks, the run's status, its own fault code, its operands and scratch.
+
+    It runs the tasks from `begin` to `end`. This thread has just run those from `origin` to `begin`.
+    """
 
     def __init__(self, kernel: Kernel, target: Target, entry: ir.Block) -> None:
         self.kernel, self.views, self.target, self._entry = kernel, kernel.views, target, entry
-        begin, end, status, self._fault, *buffers = entry.arguments
-        self.begin, self._end, self._status = Index.of(begin), Index.of(end), Memory(status, "i32")
+        origin, begin, end, status, self._fault, *buffers = entry.arguments
+        self.origin, self._begin, self._end = map(Index.of, (origin, begin, end))
+        self._status = Memory(status, "i32")
         self.operands = [
             Memory(buffer, stored(view.element), Index.of(view.offset), constant=i < len(buffers) - 1)
             for i, (buffer, view) in enumerate(zip(buffers, kernel.views, strict=True))
@@ -31,11 +35,11 @@ class Code:
     def tasks(self, count: int) -> Iterator[Index]:
         """The outermost loop, which threads may share. No result may depend on where they cut it."""
         self.task_count = count
-        with vector.loop(1) if count == 1 else vector.loop(self.begin, self._end) as task:
+        with vector.loop(1) if count == 1 else vector.loop(self._begin, self._end) as task:
             yield task
 
     def scratch(self, element: str, size: int) -> Memory:
-        """Memory of this thread's own, which keeps its contents from task to task."""
+        """Memory of this thread's own, which keeps its contents from task to task after `origin`."""
         return Memory(self._entry.add_argument(buffer_type(element, size), ir.Location.unknown()), element)
 
     def fail_if(self, condition: ir.Value, reason: str) -> None:

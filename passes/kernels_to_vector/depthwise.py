@@ -85,7 +85,7 @@ def _staged_row(code: Code, s: Depthwise, image: Memory, task: Index, y: Index) 
     def slot(row: Index) -> Memory:
         return ring + (y * s.stride[0] + row) % slots * cells * cell_size
 
-    continued = (task - code.begin).at_most(y).at_most(1)
+    continued = (task - code.origin).at_most(y).at_most(1)
     with vector.loop(continued * max(slots - s.stride[0], 0), slots) as row:
         source, line = y * s.stride[0] + row - s.padding[0], slot(row)
         vector.branch(

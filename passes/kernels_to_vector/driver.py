@@ -81,10 +81,10 @@ def _adopt(function: ir.Operation, kernel: Kernel) -> Compiled:
 
 
 def _generate(module: ir.Module, name: str, kernel: Kernel, target: Target) -> tuple[ir.Operation, Compiled]:
-    index = ir.IndexType.get()
+    leading = [*[ir.IndexType.get()] * 3, buffer_type("i32", 1), element_type("i32")]
     buffers = [buffer_type(view.element, view.extent[1]) for view in kernel.views]
     with ir.InsertionPoint(module.body):
-        function = create_function(name, [index, index, buffer_type("i32", 1), element_type("i32"), *buffers])
+        function = create_function(name, [*leading, *buffers])
     entry = body(function)
     with vector.function_body(entry):
         code = Code(kernel, target, entry)
@@ -93,7 +93,7 @@ def _generate(module: ir.Module, name: str, kernel: Kernel, target: Target) -> t
     types = [argument.type for argument in entry.arguments]
     function.attributes["function_type"] = to_attribute(ir.FunctionType.get(types, []))
     # Nothing that a kernel writes is reached through another of its arguments.
-    apart = [{"llvm.noalias": ir.UnitAttr.get()} if position >= 4 else {} for position in range(len(types))]
+    apart = [{"llvm.noalias": ir.UnitAttr.get()} if position >= len(leading) else {} for position in range(len(types))]
     function.attributes["arg_attrs"] = to_attribute(apart)
     internal(function)
     return function, Compiled(name, types, len(kernel.views), code.task_count, code.faults)

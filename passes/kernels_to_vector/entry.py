@@ -19,6 +19,7 @@ from tosajit.dialects.target import width
 from tosajit.dialects.vector import effect, once, pure, scalar
 
 _WORTH_SHARING = 3000  # cycles; handing a step to other threads costs a few hundred
+_WORTH_TAKING = 12000  # cycles; a piece taken from another thread comes with cold caches and nothing staged
 _LARGEST_STATED, _OPERAND = 1 << 28, -(1 << 31)  # a `getelementptr` holds a small index itself, or this mark
 
 
@@ -32,11 +33,11 @@ class Compiled:
     tasks: int = 1
     faults: Sequence[str] = ()
     ranged: bool = True
-    """Whether its first arguments are the range of tasks, the status and the fault code."""
+    """Whether its first arguments are the three bounds of its tasks, the status and the fault code."""
 
     @property
     def buffer_types(self) -> Sequence[ir.Type]:
-        return self.argument_types[4 * self.ranged :]
+        return self.argument_types[5 * self.ranged :]
 
     @property
     def scratch_sizes(self) -> list[int]:
@@ -94,7 +95,7 @@ class Entry:
         with ir.InsertionPoint.at_block_begin(self.module.body):
             run = create_function(ENTRY, [pointer], [element_type("i32")])
             if self.threaded:
-                declare_function("tosajit_share", ir.FunctionType.get([pointer, pointer, pointer, index], []))
+                declare_function("tosajit_share", ir.FunctionType.get([*[pointer] * 3, index, index], []))
         with vector.function_body(body(run)):
             self._block(body(main), frame := body(run).arguments[0])
             effect("func.return", [self._status(frame)])
@@ -175,9 +176,10 @@ class Entry:
                 "func.constant", (), step.attributes["function_type"].value, value=ir.FlatSymbolRefAttr.get(name)
             )
             pointer = pure("builtin.unrealized_conversion_cast", [address], frame.type)
-            _call("tosajit_share", [_element(frame, Slot.POOL.value), pointer, frame, scalar(compiled.tasks)])
+            tasks, pieces = scalar(compiled.tasks), scalar(min(compiled.tasks, math.ceil(cycles / _WORTH_TAKING)))
+            _call("tosajit_share", [_element(frame, Slot.POOL.value), pointer, frame, tasks, pieces])
         else:
-            _call(name, [frame, scalar(0), scalar(0), scalar(compiled.tasks)])
+            _call(name, [frame, *[scalar(0)] * 3, scalar(compiled.tasks)])
         if started is not None:
             place = _advance(_element(frame, Slot.TICKS.value), 8 * (len(self.steps) - 1))
             total = pure("arith.subi", [effect("llvm.load", [place], [started.type]).result, started], started.type)
@@ -200,13 +202,13 @@ class Entry:
         return name if self._names[name] == 1 else f"{name}~{self._names[name]}"
 
     def _wrapper(self, name: str, op: ir.Operation, kernel: Kernel, compiled: Compiled) -> ir.Operation:
-        """It takes the frame, the thread's number and a range of tasks."""
+        """It takes the frame, the thread's number and the bounds of its tasks, as `Code` has them."""
         index = ir.IndexType.get()
         with ir.InsertionPoint(self.module.body):
-            function = create_function(name, [ir.Type.parse("!llvm.ptr"), index, index, index])
+            function = create_function(name, [ir.Type.parse("!llvm.ptr"), *[index] * 4])
         internal(function)
         with vector.function_body(body(function)):
-            frame, thread, begin, end = body(function).arguments
+            frame, thread, *bounds = body(function).arguments
             pointers = [
                 self._address(frame, buffer, view.extent[0] * width(view.element))
                 for buffer, view in zip(op.operands, kernel.views, strict=True)
@@ -217,8 +219,8 @@ class Entry:
                 scratch += size
             arguments = list(map(_as_memref, pointers, compiled.buffer_types))
             if compiled.ranged:
-                status = _as_memref(_advance(frame, Slot.STATUS.value, frame.type), compiled.argument_types[2])
-                arguments = [begin, end, status, scalar(len(self.steps), "i32"), *arguments]
+                status = _as_memref(_advance(frame, Slot.STATUS.value, frame.type), compiled.argument_types[3])
+                arguments = [*bounds, status, scalar(len(self.steps), "i32"), *arguments]
             _call(compiled.name, arguments)
             effect("func.return", ())
         return function

@@ -30,7 +30,7 @@ def matmul(code: Code, s: Matmul) -> None:
         image += batch * x.strides[0]
         if s.staged:  # with slack, since the last group of a run may reach past it, where the weights are zero
             source, down = code.scratch(dot.operand, staged_rows * cells * depth + dot.group), cells * depth
-            is_new = vector.either(panel.equals(0), task.equals(code.begin))
+            is_new = vector.either(panel.equals(0), task.equals(code.origin))
             vector.branch(
                 is_new,
                 lambda: stage_rows(code, s, image, source, top * s.stride[0], staged_rows, cells, s.span(0, height)),

@@ -78,7 +78,7 @@ def winograd(code: Code, s: Winograd) -> None:
                                 value
                             )
 
-        vector.branch(vector.either(panel.equals(0), task.equals(code.begin)), transform)
+        vector.branch(vector.either(panel.equals(0), task.equals(code.origin)), transform)
 
         with vector.loop(side**2) as point, vector.loop(blocks := tiles(patches, tile.rows)) as block:
             first = tile_start(block, patches, tile.rows)

@@ -1,8 +1,10 @@
 """The native thread pool."""
 
+import ctypes
 import gc
 import multiprocessing
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -50,6 +52,45 @@ def test_callers_share_one_pool():
     inputs = [random((1, 30, 31, 32), "int8", seed) for seed in range(40)]
     with ThreadPoolExecutor(4) as callers:
         assert all(map(same_bits, callers.map(model, inputs), [model(x) for x in inputs]))
+
+
+def share(model, step, tasks, pieces):
+    """Give the model's pool a job whose step is `step(thread, origin, begin, end)`."""
+    callback = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)(lambda frame, *arguments: step(*arguments))
+    run = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3, *[ctypes.c_int64] * 2)(model._code.address("tosajit_share"))
+    run(model._pool.address, callback, None, tasks, pieces)
+
+
+@pytest.mark.parametrize("threads", [2, 3, 7])
+def test_each_task_runs_once_and_after_those_since_its_origin(threads, monkeypatch):
+    monkeypatch.setattr(tosajit.runtime, "cores", lambda: 64)
+    model, rng, calls = tosajit.compile(network("int8"), threads=threads), np.random.default_rng(0), []
+    for tasks in [2, 3, 1000, *rng.integers(2, 300, 100).tolist()]:
+        calls.clear()
+        share(model, lambda *call: calls.append(call), tasks, int(rng.integers(1, tasks + 1)))
+        ran = [[] for _ in range(threads)]
+        for thread, origin, begin, end in calls:
+            assert ran[thread][len(ran[thread]) - (begin - origin) :] == list(range(origin, begin))
+            ran[thread] += range(begin, end)
+        assert sorted(task for some in ran for task in some) == list(range(tasks))
+
+
+@pytest.mark.parametrize("slow", [0, 1])
+def test_a_slow_thread_is_relieved_of_the_rest_of_its_share(slow, monkeypatch):
+    monkeypatch.setattr(tosajit.runtime, "cores", lambda: 2)
+    model, counts = tosajit.compile(network("int8"), threads=2), [0, 0]
+    started, relieved = threading.Event(), threading.Event()
+
+    def step(thread, origin, begin, end):
+        counts[thread] += end - begin
+        if thread == slow:
+            started.set()
+            relieved.wait(30)
+        elif started.wait(30) and sum(counts) == 64:
+            relieved.set()
+
+    share(model, step, 64, 64)
+    assert (counts[slow], counts[1 - slow]) == (16, 48)
 
 
 def thread_states():
