@@ -96,4 +96,4 @@ def _generate(module: ir.Module, name: str, kernel: Kernel, target: Target) -> t
     apart = [{"llvm.noalias": ir.UnitAttr.get()} if position >= len(leading) else {} for position in range(len(types))]
     function.attributes["arg_attrs"] = to_attribute(apart)
     internal(function)
-    return function, Compiled(name, types, len(kernel.views), code.task_count, code.faults)
+    return function, Compiled(name, types[len(leading) :], len(kernel.views), code.task_count, code.faults)

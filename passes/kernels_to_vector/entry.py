@@ -12,7 +12,7 @@ from mlir import ir
 from tosajit.dialects import vector
 from tosajit.dialects.attributes import element_type, to_attribute
 from tosajit.dialects.frame import ENTRY, STOPPED, Slot
-from tosajit.dialects.kernel import BUFFERS, Kernel, aligned
+from tosajit.dialects.kernel import BUFFERS, Kernel, aligned, buffer_type
 from tosajit.dialects.locations import layers_of
 from tosajit.dialects.modules import body, create_function, declare_function, operations
 from tosajit.dialects.target import width
@@ -28,16 +28,12 @@ class Compiled:
     """How to call a distinct kernel's function. After its operands come its scratch buffers."""
 
     name: str
-    argument_types: Sequence[ir.Type]
+    buffer_types: Sequence[ir.Type]
     operands: int
     tasks: int = 1
     faults: Sequence[str] = ()
     ranged: bool = True
-    """Whether its first arguments are the three bounds of its tasks, the status and the fault code."""
-
-    @property
-    def buffer_types(self) -> Sequence[ir.Type]:
-        return self.argument_types[5 * self.ranged :]
+    """Whether its buffers come after the three bounds of its tasks, the status and the fault code."""
 
     @property
     def scratch_sizes(self) -> list[int]:
@@ -219,7 +215,7 @@ class Entry:
                 scratch += size
             arguments = list(map(_as_memref, pointers, compiled.buffer_types))
             if compiled.ranged:
-                status = _as_memref(_advance(frame, Slot.STATUS.value, frame.type), compiled.argument_types[3])
+                status = _as_memref(_advance(frame, Slot.STATUS.value, frame.type), buffer_type("i32", 1))
                 arguments = [*bounds, status, scalar(len(self.steps), "i32"), *arguments]
             _call(compiled.name, arguments)
             effect("func.return", ())
