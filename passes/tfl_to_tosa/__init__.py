@@ -3,6 +3,7 @@
 from . import (
     activations,
     arithmetic,
+    complex_numbers,
     control_flow,
     conversions,
     convolution,

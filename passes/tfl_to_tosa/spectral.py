@@ -1,4 +1,4 @@
-"""The Fourier transform, and complex numbers, which are pairs along an extra last axis."""
+"""The Fourier transform."""
 
 import math
 from collections.abc import Callable
@@ -69,18 +69,3 @@ def _times(parts: Parts, factor: np.ndarray, product: Callable[[Tensor, Tensor],
 
 def _swap(parts: Parts) -> Parts:
     return [tosa.transpose(part, (0, 2, 1)) for part in parts]
-
-
-@lowers("REAL", "IMAG", types=("complex64",))
-def real_or_imaginary(node: Node, x: Operand) -> Tensor:
-    return _part(x, int(node.operator == "IMAG"))
-
-
-@lowers("COMPLEX_ABS", types=("complex64",))
-def complex_abs(node: Node, x: Operand) -> Tensor:
-    real, imaginary = _part(x, 0), _part(x, 1)
-    return tosa.reciprocal(tosa.rsqrt(real * real + imaginary * imaginary))
-
-
-def _part(x: Tensor, index: int) -> Tensor:
-    return tosa.reshape(tosa.slice_axis(x, -1, index, 1), x.shape[:-1])
