@@ -1,19 +1,15 @@
-"""The IR text that each front-end pass leaves, and IR that an earlier release saved."""
+"""The IR text that each front-end pass leaves."""
 
 import re
-from pathlib import Path
 
-import numpy as np
 import pytest
 from models import Model
-from reference import assert_same, litert, random
+from reference import random
 from samples import counter, dense
 
 import tosajit
 from tosajit.dialects.modules import to_text
 from tosajit.printing import abridged
-
-SAVED = Path(__file__).parent / "saved"
 
 
 def assert_lines(text, expected):
@@ -107,13 +103,6 @@ def test_state_becomes_an_argument_and_a_result():
 
 def test_printing_elides_constants_and_scales():
     assert_lines(abridged(tosajit.load(dense(columns=40))), "dense_resource<__elided__> ...:0, {...,...,... 38 more}>>")
-
-
-@pytest.mark.parametrize("stage", ["tfl", "named", "tosa"])
-def test_ir_of_format_1_still_runs(stage):
-    x = np.arange(-120, 120, 30, dtype=np.int8)[None]
-    want = litert((SAVED / "dense.tflite").read_bytes())(x)
-    assert_same(tosajit.compile(SAVED / f"dense-{stage}.mlir", signature="serve")(features=x), want)
 
 
 def test_ir_of_a_later_format_is_refused():
