@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import hashlib
 import io
 import os
@@ -13,6 +12,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
+
+import webencodings
 
 from tosajit.dialects.errors import InputError, ModelError
 
@@ -90,11 +91,27 @@ def _classify(content: bytes, path: str | None) -> Source:
         return Source("tosa", content, path)
     if content[:4] == b"ML\xefR":
         return Source("bytecode", content, path)
-    found = identify(content)
-    if found is None:
-        wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = io.TextIOWrapper(io.BytesIO(content), "utf-16" if wide else "utf-8-sig", errors="replace").read()
-        if "func" in text and "\0" not in text:
-            return Source("text", text.encode(), path)
-        found = f"{len(content):,} bytes that start with {content[:16]!r}"
-    raise ModelError(f"{f'{path}: ' if path else ''}expected a TFLite model or MLIR, found {found}")
+    expected = f"{f'{path}: ' if path else ''}expected a TFLite model or MLIR"
+    if found := identify(content):
+        raise ModelError(f"{expected}, found {found}")
+    found = f"{len(content):,} bytes that start with {content[:16]!r}"
+    try:
+        text = decode_text(content)
+    except InputError as error:
+        raise ModelError(f"{expected}, found {found}. If this is MLIR: {error}") from None
+    if "func" not in text:
+        raise ModelError(f"{expected}, found {found}")
+    return Source("text", text.encode(), path)
+
+
+def decode_text(content: bytes) -> str:
+    """UTF-8, or the encoding that a byte order mark states. Any other is refused, since it could only be guessed."""
+    expected = "expected text in UTF-8, or in UTF-16 with a byte order mark"
+    try:
+        text = webencodings.decode(content, "utf-8", errors="strict")[0]
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise InputError(f"{expected}, found the byte {error.object[error.start]:#04x} in line {line}") from None
+    if "\0" in text:
+        raise InputError(f"{expected}, found NUL characters")
+    return text

@@ -93,6 +93,13 @@ def test_ir_with_a_bom_and_crlf(encoding):
     assert_same(tosajit.compile(text.encode(encoding))(X), litert(dense())(X))
 
 
+def test_a_name_in_an_unknown_encoding_is_not_garbled():
+    text = to_text(tosajit.lower(dense())).replace('"x"', '"café"')
+    assert [tosajit.compile(text.encode(e)).inputs[0].name for e in ("utf-8", "utf-16")] == ["café", "café"]
+    with pytest.raises(tosajit.Error, match=r"expected text in UTF-8, .* found the byte 0xe9 in line 2"):
+        tosajit.compile(text.encode("cp1252"))
+
+
 @pytest.mark.parametrize("stage", ["tfl", "tosa"])
 def test_elided_ir_is_refused(stage):
     with pytest.raises(tosajit.Error, match="found its constants elided: write it with `tosajit lower -o"):

@@ -54,7 +54,7 @@ def compare(
     source, paths = read_source(model), input_paths(inputs, more)
     options: dict[str, Any] = {"input_shapes": parse_shapes(shape), "signature": signature, "threads": threads}
     options |= {"opt_level": opt_level, "cache": cache}
-    arrays = InputReader(source, api.compile(source, **options).inputs, mean, std).read(paths) if paths else None
+    arrays = InputReader(source, api.compile(source, **options), mean, std).read(paths) if paths else None
     result = api.compare(source, arrays, against=against.value, tolerance=tolerance, **options)
     if json:
         print_json(result.to_dict())

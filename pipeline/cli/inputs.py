@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,46 +10,76 @@ import numpy as np
 import typer
 
 from tosajit.dialects.errors import InputError
-from tosajit.dialects.signature import TensorInfo
 
+from ..runtime import CompiledModel
 from ..sources import Source
 from .arrays import read_arrays, read_bytes
-from .output import print_note
 
 if TYPE_CHECKING:
     from .pictures import Normalization
 
 _NOT_RAW = re.compile(r"\.(np[yz]|jpe?g|png|bmp|gif|webp|tiff?|p[bgnp]m|avif|txt|csv|json|wav)", re.IGNORECASE)
+_POSITIONAL = re.compile(r"arr_\d+")  # what `np.savez` calls an array that is given no name
+
+_USUAL_SCALINGS = (
+    "`--mean 127.5 --std 127.5` for -1 to 1, `--mean 0 --std 255` for 0 to 1, `--mean 0 --std 1` for 0 to 255, "
+    "or `--mean 123.675,116.28,103.53 --std 58.395,57.12,57.375` for ImageNet's statistics"
+)
 
 
 class InputReader:
-    def __init__(self, source: Source, expected: Sequence[TensorInfo], mean: str | None, std: str | None) -> None:
-        self._source, self._expected = source, expected
-        self._mean, self._std = _numbers(mean, "--mean"), _numbers(std, "--std")
+    def __init__(self, source: Source, model: CompiledModel, mean: str | None, std: str | None) -> None:
+        self._source = source
+        self._expected = model.inputs
+        self._positions = model._positions
+        self._mean = _numbers(mean, "--mean")
+        self._std = _numbers(std, "--std")
         if 0 in self._std:
             raise typer.BadParameter("expected a number other than 0", param_hint="--std")
         self._normalizations: dict[int, Normalization | None] = {}
 
     def read(self, paths: Sequence[Path]) -> list[np.ndarray]:
-        """By name if the files have the inputs' names, else in their order."""
-        found: list[tuple[str | None, np.ndarray]] = []
+        """An array with a name is for the input of that name, and anything else for the first that is still open."""
+        found: dict[int, np.ndarray] = {}
         for path in paths:
             content = read_bytes(path)
             try:
-                found += self._decode(content, path.suffix, len(found))
+                for name, array in self._decode(content, path.suffix, self._first_open(found)):
+                    found[self._position(name, found)] = array
             except InputError as error:
                 raise InputError(f"{path}: {error}") from None
         if (self._mean or self._std) and not self._normalizations:
             raise InputError("--mean and --std are for pictures, found none among the inputs")
-        named = dict(found)
-        if len(named) == len(found) and named.keys() == {info.name for info in self._expected}:
-            return [named[info.name] for info in self._expected]
-        return [array for _, array in found]
+        if len(found) < len(self._expected):
+            raise InputError(f"{self._expectation()}, found nothing for {self._names(self._first_open(found))}")
+        return [found[position] for position in sorted(found)]
+
+    def _position(self, name: str | None, taken: Container[int]) -> int:
+        if name in self._positions:
+            if self._positions[name] in taken:
+                raise InputError(f"{self._expectation()}, found {name!r} twice")
+            return self._positions[name]
+        if name is None or _POSITIONAL.fullmatch(name):
+            return self._first_open(taken)
+        raise InputError(f"{self._expectation()}, found an array named {name!r}")
+
+    def _first_open(self, taken: Container[int]) -> int:
+        for position in range(len(self._expected)):
+            if position not in taken:
+                return position
+        raise InputError(f"{self._expectation()}, found more")
+
+    def _expectation(self) -> str:
+        count = len(self._expected)
+        return f"expected {count} input{'s' * (count != 1)} ({', '.join(map(self._names, range(count)))})"
+
+    def _names(self, position: int) -> str:
+        """An input's name in the signature, and that of its tensor."""
+        names = [name for name, named in self._positions.items() if named == position]
+        return " or ".join(map(repr, names or [self._expected[position].name]))
 
     def _decode(self, content: bytes, suffix: str, position: int) -> Sequence[tuple[str | None, np.ndarray]]:
         """Raw bytes can start like anything, so they are known by their size, unless the suffix says otherwise."""
-        if position >= len(self._expected):
-            raise InputError(f"expected {len(self._expected)} input{'s' * (len(self._expected) != 1)}, found more")
         info = self._expected[position]
         size = math.prod(info.shape) * info.dtype.itemsize
         if len(content) == size and not _NOT_RAW.fullmatch(suffix) and not content.startswith(b"\x93NUMPY"):
@@ -71,7 +101,7 @@ class InputReader:
         return [(None, pictures.to_input(picture, info, self._normalizations[position]))]
 
     def _normalization(self, position: int) -> "Normalization | None":
-        """The user's; none for an input of bytes; else the one in the model's metadata; else the commonest."""
+        """The user's; none for an input of bytes; else the one in the model's metadata."""
         from ..tflite import metadata
         from .pictures import Normalization
 
@@ -82,8 +112,7 @@ class InputReader:
         stated = metadata.normalization(self._source.content, position) if self._source.kind == "tflite" else None
         if stated and 0 not in stated[1]:
             return Normalization(*stated)
-        print_note("the model does not say how to scale pixels, so they go from -1 to 1: see --mean and --std")
-        return Normalization([127.5], [127.5])
+        raise InputError(f"the model does not say how its pixels are scaled: give {_USUAL_SCALINGS}")
 
 
 def _numbers(text: str | None, option: str) -> list[float]:

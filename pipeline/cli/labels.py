@@ -10,7 +10,7 @@ import numpy as np
 from tosajit.dialects.errors import Error, InputError
 from tosajit.dialects.signature import TensorInfo
 
-from ..sources import Source
+from ..sources import Source, decode_text
 from .arrays import read_bytes
 from .output import print_note
 
@@ -22,9 +22,9 @@ _NUMBERED = re.compile(r"(\d{1,9})(?:\s*[:,;]\s*|\s+)(.+)", re.ASCII)
 def parse_labels(content: bytes, origin: str) -> Labels:
     """One label a line. If all lines start with rising numbers, from 0, as in `0 person` or `0:person`, those count."""
     try:
-        text = content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{origin}: expected labels in UTF-8, found other bytes at offset {error.start}") from None
+        text = decode_text(content)
+    except InputError as error:
+        raise InputError(f"{origin}: {error}") from None
     lines = [" ".join(line.split()) for line in text.rstrip().splitlines()]
     numbered = [(int(match[1]), match[2]) for match in map(_NUMBERED.fullmatch, lines) if match]
     numbers = [number for number, _ in numbered]

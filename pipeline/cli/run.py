@@ -78,7 +78,8 @@ def run(
         )
     for fallback in fallbacks:
         print_note(str(fallback.message))
-    reader, classes = InputReader(source, compiled.inputs, mean, std), find_labels(labels, source, compiled.outputs)
+    reader = InputReader(source, compiled, mean, std)
+    classes = find_labels(labels, source, compiled.outputs)
     if top and not classes:
         classes = {i: {} for i, info in enumerate(compiled.outputs) if classes_of(info)}
         if not classes:

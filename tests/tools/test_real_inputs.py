@@ -1,6 +1,7 @@
 """`tosajit run` on pictures, raw bytes and folders, with labels."""
 
 import os
+import struct
 import zipfile
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from models import Model
-from PIL import Image
+from PIL import Image, ImageOps
 from reference import random
 from samples import difference, recurrent, run_python
 
@@ -71,7 +72,8 @@ def seen(command):
         ({"shape": (1, 3, 4, 6)}, "", PIXELS.transpose(2, 0, 1)),
         ({"shape": (1, 4, 6, 1)}, "", np.asarray(Image.fromarray(PIXELS).convert("L"))[..., None]),
         ({"shape": (1, 8, 5, 3)}, "", np.asarray(Image.fromarray(PIXELS).resize((5, 8), Image.Resampling.BILINEAR))),
-        ({"dtype": "float32"}, "", PIXELS / 127.5 - 1),
+        ({"dtype": "float32"}, "--mean 127.5 --std 127.5", PIXELS / 127.5 - 1),
+        ({"dtype": "float32"}, "--mean 0", PIXELS),
         ({"dtype": "float32"}, "--std 255", PIXELS / 255),
         ({"dtype": "float32"}, "--mean 120,110,100 --std 60,50,40", (PIXELS - MEAN) / STD),
         ({"dtype": "float32", "metadata": metadata()}, "", (PIXELS - MEAN) / STD),
@@ -93,6 +95,131 @@ def test_pictures_as_cameras_and_editors_save_them(seen):
     np.testing.assert_array_equal(seen("turned")[0], PIXELS)
     np.testing.assert_array_equal(seen("alpha.TIFF")[0], PIXELS)
     np.testing.assert_array_equal(seen("deep.png")[0], PIXELS[..., [0, 0, 0]])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int16"])
+def test_the_scaling_of_pixels_is_not_guessed(dtype, seen, command):
+    mirror(dtype=dtype)
+    assert "give `--mean 127.5 --std 127.5` for -1 to 1" in command("run m.tflite -i p.png", 1).err
+
+
+@pytest.mark.parametrize(
+    ("mode", "name"), [("RGBA", "ink.png"), ("LA", "ink.png"), ("P", "ink.png"), ("RGBA", "ink.tif")]
+)
+@pytest.mark.parametrize("channels", [1, 3])
+def test_ink_on_a_transparent_ground_is_seen_on_white(mode, name, channels, seen):
+    mirror((1, 4, 6, channels))
+    ink = np.zeros((4, 6, 4), np.uint8)
+    ink[1:3, :3, 3] = [255, 128, 64]
+    Image.fromarray(ink).convert(mode).save(name)
+    np.testing.assert_array_equal(seen(name)[0], 255 - ink[..., [3] * channels])
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("a.gif", "uint8"), ("a.png", "uint8"), ("a.png", "uint16")])
+def test_one_colour_may_be_transparent(name, dtype, seen):
+    mirror((2, 2))
+    Image.fromarray(np.array([[0, 9], [70, 0]], dtype) * (np.iinfo(dtype).max // 255)).save(name, transparency=0)
+    assert seen(name).tolist() == [[255, 9], [70, 255]]
+
+
+def test_white_ink_needs_a_ground_or_a_fourth_channel(seen, command):
+    ink = np.dstack([np.full_like(PIXELS, 255), PIXELS[..., 0]])
+    Image.fromarray(ink).save("ink.png")
+    mirror()
+    assert "only white on a transparent ground" in command("run m.tflite -i ink.png", 1).err
+    mirror((1, 4, 6, 4))
+    np.testing.assert_array_equal(seen("ink.png")[0], ink)
+
+
+@pytest.mark.parametrize("white", [255, 1023, 65535])
+def test_a_pgm_of_any_depth(white, seen):
+    mirror((4, 6))
+    values = np.rint(PIXELS[..., 0] / 255 * white).astype(">u2" if white > 255 else "u1")
+    Path("a.pgm").write_bytes(b"P5 6 4 %d\n" % white + values.tobytes())
+    np.testing.assert_array_equal(seen("a.pgm"), PIXELS[..., 0])
+
+
+def test_deep_tiffs(seen, command):
+    mirror((2, 2))
+    grey = np.uint16([[0, 17], [136, 255]])
+    Image.fromarray(grey * 257).save("16.tif")
+    Image.fromarray(65535 - grey * 257).save("negative.tif", tiffinfo={262: 0})
+    sixteen, twelve = (struct.pack("<HHIH", 258, 3, 1, bits) for bits in (16, 12))
+    packed = Path("16.tif").read_bytes().replace(sixteen, twelve)[:-8] + bytes.fromhex("000111 888fff 0000")
+    Path("12.tif").write_bytes(packed)
+    for name in ("16.tif", "negative.tif", "12.tif"):
+        np.testing.assert_array_equal(seen(name), grey)
+    Image.fromarray(grey.astype(np.float32)).save("float.tif")
+    assert "of unknown range" in command("run m.tflite -i float.tif", 1).err
+
+
+@pytest.mark.parametrize("mode", ["LAB", "CMYK", "YCbCr", "P", "RGBX"])
+@pytest.mark.parametrize(("channels", "expected"), [(1, [122]), (3, [204, 102, 51]), (4, [204, 102, 51, 255])])
+def test_other_colour_spaces(mode, channels, expected, seen):
+    mirror((1, 2, 2, channels))
+    Image.new("RGB", (2, 2), (204, 102, 51)).convert(mode).save("a.tif", compression="tiff_lzw")
+    np.testing.assert_allclose(seen("a.tif")[0, 0, 0], expected, atol=5)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation(name, orientation, seen):
+    picture = Image.fromarray(PIXELS)
+    picture.getexif()[274] = orientation
+    picture.save(name, exif=picture.getexif())
+    upright = np.asarray(ImageOps.exif_transpose(picture))
+    mirror(upright.shape)
+    np.testing.assert_array_equal(seen(name), upright)
+
+
+def test_faulty_exif_tags_do_no_harm(seen):
+    mirror()
+    name_as_a_fraction = struct.pack(">HHII", 269, 5, 1, 38)
+    turned = struct.pack(">HHIHH", 274, 3, 1, 6, 0)
+    exif = b"Exif\0\0MM\0*" + struct.pack(">IH", 8, 2) + name_as_a_fraction + turned + struct.pack(">III", 0, 72, 1)
+    Image.fromarray(np.rot90(PIXELS)).save("mistyped.png", exif=exif)
+    Image.fromarray(PIXELS).save("cut.png", exif=exif[:20])
+    Image.fromarray(PIXELS).save("garbled.png", exif=b"Exif\0\0nonsense")
+    for name in ("mistyped.png", "cut.png", "garbled.png"):
+        np.testing.assert_array_equal(seen(name)[0], PIXELS)
+
+
+@pytest.fixture
+def a_minus_b(folder):
+    """As the converter writes it: the signature's `b` is the first input."""
+    m = Model()
+    b = m.input((1,), name="serve_b:0")
+    a = m.input((1,), name="serve_a:0")
+    y = m.add("SUB", a, b, shape=(1,))
+    m.signature("serve", {"a": a, "b": b}, {"y": y})
+    Path("m.tflite").write_bytes(m.build(y))
+    return np.float32([10]), np.float32([3])
+
+
+def test_arrays_go_to_the_inputs_that_they_name(a_minus_b, seen):
+    a, b = a_minus_b
+    np.savez("signature.npz", a=a, b=b)
+    np.savez("tensors.npz", **{"serve_a:0": a, "serve_b:0": b})
+    np.savez("ordered.npz", b, a)
+    np.savez("mixed.npz", b, a=a)
+    np.savez("a.npz", a=a)
+    np.savez("b.npz", b=b)
+    b.tofile("b.raw")
+    for files in ("signature.npz", "tensors.npz", "ordered.npz", "mixed.npz", "a.npz b.npz", "a.npz b.raw"):
+        assert seen(files).tolist() == [7]
+
+
+def test_names_that_do_not_fit_are_refused(a_minus_b, command):
+    a, b = a_minus_b
+    expected = "expected 2 inputs ('b' or 'serve_b:0', 'a' or 'serve_a:0'), found"
+    for found, arrays in {
+        "an array named 'c'": {"a": a, "c": b},
+        "'serve_a:0' twice": {"a": a, "serve_a:0": a},
+        "nothing for 'b'": {"a": a},
+        "more": {"a": a, "b": b, "arr_0": a},
+    }.items():
+        np.savez("x.npz", **arrays)
+        assert f"{expected} {found}" in command("run m.tflite -i x.npz", 1).err
 
 
 def test_raw_bytes_may_start_like_anything(seen):
@@ -152,6 +279,21 @@ def test_label_files(text, scores, command):
     assert listed(printed) == ["blue tit 0.7500 #1", "çà 0.5000 #2", "cat 0.2500 #0"]
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_labels_in_utf_16(encoding, scores, command):
+    Path("labels.txt").write_bytes("\ufeffcat\r\n猫\r\nçà\r\n".encode(encoding))
+    printed = command("run m.tflite -i x.npy --labels labels.txt")
+    assert listed(printed) == ["猫 0.7500 #1", "çà 0.5000 #2", "cat 0.2500 #0"]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "found"), [("cp1252", "the byte 0xe9 in line 2"), ("utf-32", "NUL"), ("utf-16-le", "the byte 0xe9")]
+)
+def test_an_encoding_is_not_guessed(encoding, found, scores, command):
+    Path("labels.txt").write_text("a\ncafé\nc", encoding)
+    assert f"with a byte order mark, found {found}" in command("run m.tflite -i x.npy --labels labels.txt", 1).err
+
+
 def test_labels_outside_the_locales_encoding(scores):
     Path("labels.txt").write_text("a\nçà\nc", "utf-8")
     code = f"import os; from tosajit import cli; os.chdir({str(Path.cwd())!r}); cli.main()"
@@ -163,8 +305,6 @@ def test_labels_outside_the_locales_encoding(scores):
 def test_labels_that_do_not_fit_are_refused(scores, command):
     Path("labels.txt").write_text("background\na\nb\nc\n")
     assert "found 4 labels and the outputs int8[1, 3]" in command("run m.tflite -i x.npy --labels labels.txt", 1).err
-    Path("labels.txt").write_text("a\nb\nc\n", "utf-16")
-    assert "expected labels in UTF-8" in command("run m.tflite -i x.npy --labels labels.txt", 1).err
 
 
 @pytest.mark.parametrize(
