@@ -169,8 +169,22 @@ def check(
     from . import driver
     from .support import TosaTarget
 
-    target, signature = TosaTarget.of(profiles, extensions, level), Options(signature=signature).signature
-    return driver.check(read_source(model), checked_shapes(input_shapes), signature, target, checked_backends(backends))
+    target = TosaTarget.of(profiles, extensions, level)
+    backends = checked_backends(backends)
+    recipe = Recipe(read_source(model), checked_shapes(input_shapes), Options(signature=signature), cached=False)
+    if backends[0] == "jit":
+        falls_back = len(backends) > 1 and recipe.source.kind == "tflite"
+        try:
+            nodes = driver.check(recipe.source, recipe.input_shapes, signature, target)
+            if not falls_back or all(node.supported for node in nodes):
+                return nodes
+        except UnsupportedError:
+            if not falls_back:
+                raise
+
+    from .backends.planning import check_on
+
+    return check_on(backends, recipe, target)
 
 
 def profile(

@@ -78,24 +78,11 @@ def lower_node(
 
 
 def check(
-    source: Source,
-    shapes: InputShapes,
-    signature: str | None,
-    target: TosaTarget | None = None,
-    backends: Sequence[str] = ("jit",),
+    source: Source, shapes: InputShapes, signature: str | None, target: TosaTarget | None = None
 ) -> list[NodeSupport]:
-    if list(backends) == ["jit"]:
-        with borrowing(), budget(len(source.content)):
-            nodes = node_support(named_module(source, shapes, signature), target)
-        return [replace(node, backend="jit") if node.supported else node for node in nodes]
-    if source.kind != "tflite":
-        raise InputError("backends: expected a TFLite model, found IR, which is not cut into partitions")
-
-    from .backends.assignment import assign
-    from .backends.child import Child
-
-    with Child(source.content) as child:
-        return assign(source, shapes, signature, backends, child, target).nodes
+    with borrowing(), budget(len(source.content)):
+        nodes = node_support(named_module(source, shapes, signature), target)
+    return [replace(node, backend="jit") if node.supported else node for node in nodes]
 
 
 @contextmanager

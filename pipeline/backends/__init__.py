@@ -3,6 +3,7 @@
 assignment   each node to the first backend that supports it
 partitions   neighbours to one partition
 parts        a partition as something to call
+planning     the parts that an assignment leads to, and the refusals that show only then
 model        the parts as one model
 child        the other runtimes, in a process of their own, which runs `worker`
 """

@@ -1,15 +1,14 @@
 """Giving each node to the first backend that supports it."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from tosajit.dialects.errors import ExecutionError, NodeSupport
 from tosajit.dialects.limits import budget
 
 from ..excerpts import NodeKey
-from ..options import InputShapes
-from ..sources import Source, read_source
+from ..recipe import Recipe
+from ..sources import read_source
 from ..support import TosaTarget, node_support
 from ..taps import entry_of, named_module
 from ..tflite import reader
@@ -19,80 +18,97 @@ from .child import Child, Excerpt
 from .partitions import callees, reads
 
 
-@dataclass(frozen=True)
 class Assignment:
-    graphs: list[Subgraph]
-    """With the shapes that the inputs are given, and those that LiteRT derives from them."""
-    entry: int
-    nodes: list[NodeSupport]
-
-
-def assign(
-    source: Source,
-    shapes: InputShapes,
-    signature: str | None,
-    backends: Sequence[str],
-    child: Child,
-    target: TosaTarget | None = None,
-) -> Assignment:
     """A node that calls subgraphs takes them along: a backend supports it only if it supports all their nodes."""
-    module = named_module(source, shapes, signature)
-    graphs, entry = reader.read(source.content), entry_of(module, signature)[0]
-    graph = graphs[entry]
-    graph = graphs[entry] = _reshaped(graph, {graph.inputs[graph.position_of(k)]: tuple(s) for k, s in shapes.items()})
-    prepared = False
-    if "litert" in backends:
-        with suppress(ExecutionError):  # then each node is asked about alone
-            whole = Excerpt(entry, tuple(range(len(graph.nodes))), graph.inputs, graph.outputs)
-            derived = child.litert_shapes(whole, [graph.tensors[i].shape for i in graph.inputs])
-            computed = {i: derived[i] for node in graph.nodes for i in node.outputs if i in derived}
-            graphs[entry], prepared = _reshaped(graph, computed), True
-            module = named_module(read_source(import_model(graphs)), None, signature)
-    with budget(len(source.content)):
-        lowered = {(node.subgraph, node.index): node for node in node_support(module, target)}
 
-    def refusal(backend: str, index: int) -> str | None:
-        if backend == "litert":
-            known = prepared and graph.nodes[index].operator != "CUSTOM"  # it prepares late after a dynamic shape
-            return None if known else _litert_refusal(graphs[entry], entry, index, child)
-        for key in family[index]:
-            node, inside = lowered[key], "" if key[0] == entry else f"{lowered[key].name}: "
+    def __init__(self, recipe: Recipe, backends: Sequence[str], child: Child, target: TosaTarget | None = None) -> None:
+        self.backends = backends
+        self._child = child
+        self._refusals: dict[tuple[str, int], str | None] = {}
+        signature = recipe.options.signature
+        module = named_module(recipe.source, recipe.input_shapes, signature)
+        self.entry = entry_of(module, signature)[0]
+        self.graphs = reader.read(recipe.source.content)
+        """With the shapes that the inputs are given, and those that LiteRT derives from them."""
+        self._reshape({self.graph.inputs[self.graph.position_of(k)]: s for k, s in recipe.input_shapes.items()})
+        self._prepared = "litert" in backends and self._take_shapes_from_litert()
+        if self._prepared:
+            module = named_module(read_source(import_model(self.graphs)), None, signature)
+        with budget(len(recipe.source.content)):
+            self._lowered = {(node.subgraph, node.index): node for node in node_support(module, target)}
+        self._families = [_family(self.graphs, (self.entry, i), self._lowered) for i in range(len(self.graph.nodes))]
+
+    @property
+    def graph(self) -> Subgraph:
+        return self.graphs[self.entry]
+
+    def choice(self, index: int) -> str | None:
+        return next((backend for backend in self.backends if self._refusal(backend, index) is None), None)
+
+    def choices(self) -> list[str] | None:
+        """The backend of each node of the graph, or None if some node has none."""
+        chosen = [backend for index in range(len(self.graph.nodes)) if (backend := self.choice(index))]
+        return chosen if len(chosen) == len(self.graph.nodes) else None
+
+    def refuse(self, backend: str, indices: Iterable[int], reason: str) -> None:
+        """Keep nodes from a backend, for a reason that no node shows alone."""
+        for index in indices:
+            self._refusals[backend, index] = self._refusal(backend, index) or reason
+
+    def verdicts(self) -> list[NodeSupport]:
+        nodes = dict(self._lowered)
+        for index, family in enumerate(self._families):
+            chosen = self.choice(index)
+            refusing = self.backends[: self.backends.index(chosen)] if chosen else self.backends
+            reason = "; ".join(f"{backend}: {self._refusal(backend, index)}" for backend in refusing)
+            for key in family:
+                nodes[key] = replace(nodes[key], supported=bool(chosen), reason=reason or None, backend=chosen)
+        return list(nodes.values())
+
+    def _reshape(self, shapes: dict[int, tuple[int, ...]]) -> None:
+        tensors = [replace(tensor, shape=shapes.get(i, tensor.shape)) for i, tensor in enumerate(self.graph.tensors)]
+        self.graphs[self.entry] = replace(self.graph, tensors=tensors)
+
+    def _take_shapes_from_litert(self) -> bool:
+        """Whether LiteRT prepares the whole graph. If not, it is asked about each node alone."""
+        graph = self.graph
+        whole = Excerpt(self.entry, tuple(range(len(graph.nodes))), graph.inputs, graph.outputs)
+        try:
+            derived = self._child.litert_shapes(whole, [graph.tensors[i].shape for i in graph.inputs])
+        except ExecutionError:
+            return False
+        self._reshape({i: derived[i] for node in graph.nodes for i in node.outputs if i in derived})
+        return True
+
+    def _refusal(self, backend: str, index: int) -> str | None:
+        if (backend, index) not in self._refusals:
+            reason = self._litert_refusal(index) if backend == "litert" else self._lowering_refusal(backend, index)
+            self._refusals[backend, index] = reason
+        return self._refusals[backend, index]
+
+    def _lowering_refusal(self, backend: str, index: int) -> str | None:
+        for key in self._families[index]:
+            node = self._lowered[key]
+            inside = "" if key[0] == self.entry else f"{node.name}: "
             if not node.supported:
                 return f"{inside}{node.reason}"
             if backend == "tosa-ref" and node.custom_ops:
                 return f"{inside}it needs tosa.custom {', '.join(node.custom_ops)}"
         return None
 
-    family = [_family(graphs, (entry, index), lowered) for index in range(len(graph.nodes))]
-    nodes = dict(lowered)
-    for index, keys in enumerate(family):
-        chosen, reasons = None, []
-        for backend in backends:
-            if (reason := refusal(backend, index)) is None:
-                chosen = backend
-                break
-            reasons.append(f"{backend}: {reason}")
-        for key in keys:
-            nodes[key] = replace(
-                lowered[key], supported=bool(chosen), reason="; ".join(reasons) or None, backend=chosen
-            )
-    return Assignment(graphs, entry, list(nodes.values()))
+    def _litert_refusal(self, index: int) -> str | None:
+        graph = self.graph
+        if self._prepared and graph.nodes[index].operator != "CUSTOM":  # it prepares late after a dynamic shape
+            return None
+        inputs = reads(graph, [index])
+        try:
+            excerpt = Excerpt(self.entry, (index,), inputs, graph.nodes[index].outputs)
+            self._child.litert_shapes(excerpt, [graph.tensors[i].shape for i in inputs])
+        except ExecutionError as error:
+            return str(error).removeprefix("LiteRT failed: ").partition(" See instructions")[0]
+        return None
 
 
 def _family(graphs: Sequence[Subgraph], key: NodeKey, reached: dict[NodeKey, NodeSupport]) -> list[NodeKey]:
     called = callees(graphs, graphs[key[0]].nodes[key[1]])
     return [key, *(other for other in reached if other[0] in called)] if called else [key]
-
-
-def _reshaped(graph: Subgraph, shapes: dict[int, tuple[int, ...]]) -> Subgraph:
-    return replace(graph, tensors=[replace(t, shape=shapes.get(i, t.shape)) for i, t in enumerate(graph.tensors)])
-
-
-def _litert_refusal(graph: Subgraph, entry: int, index: int, child: Child) -> str | None:
-    inputs = reads(graph, [index])
-    try:
-        excerpt = Excerpt(entry, (index,), inputs, graph.nodes[index].outputs)
-        child.litert_shapes(excerpt, [graph.tensors[i].shape for i in inputs])
-    except ExecutionError as error:
-        return str(error).removeprefix("LiteRT failed: ").partition(" See instructions")[0]
-    return None

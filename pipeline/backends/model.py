@@ -1,15 +1,14 @@
 """A model whose nodes run on more than our own code."""
 
 import warnings
-from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tosajit.dialects import tfl
-from tosajit.dialects.errors import ExecutionError, InputError, NodeSupport, UnsupportedError, require
+from tosajit.dialects.errors import ExecutionError, InputError, NodeSupport, UnsupportedError
 from tosajit.dialects.kernel import aligned
 from tosajit.dialects.locations import layer_of
 from tosajit.dialects.signature import Signature, TensorInfo
@@ -21,12 +20,11 @@ from ..recipe import Recipe
 from ..runtime import CompiledModel, Frame
 from ..taps import entry_of, find_layers, named_module
 from ..tflite.records import Subgraph, Tensor
-from .assignment import Assignment, assign
+from .assignment import Assignment
 from .child import Child
-from .partitions import Partition, partition
-from .parts import HELD_BY_LITERT, JitPart, LitertPart, Part, Shape, State, TosaReferencePart, module_of
-
-_REMEMBERED_SHAPES = 16
+from .partitions import Partition
+from .parts import HELD_BY_LITERT, Shape, State, TosaReferencePart
+from .planning import Maker, make_plan
 
 
 class PartitionedModel(CompiledModel):
@@ -37,7 +35,7 @@ class PartitionedModel(CompiledModel):
     ) -> None:
         self._recipe: Recipe = recipe
         self._asked_threads, self._backends, self._layers = threads, backends, layers
-        self._steps: list[tuple[Partition, Callable[[tuple[Shape, ...]], Part]]] = []
+        self._steps: list[tuple[Partition, Maker]] = []
         self._constants: dict[int, np.ndarray] = {}
         self._first_values: dict[str, np.ndarray] = {}
         self.fallen_back: list[NodeSupport] = []
@@ -60,30 +58,28 @@ class PartitionedModel(CompiledModel):
         return self._program_of(part.inputs, part.outputs, part.signatures)
 
     def _partitioned(self) -> Program:
-        recipe, child = self._recipe, Child(self._recipe.source.content)
-        plan = assign(recipe.source, recipe.input_shapes, recipe.options.signature, self._backends, child)
-        if refused := [node for node in plan.nodes if not node.supported]:
-            lines = "".join(f"\n  node {node.index} {node.operator} ({node.name}): {node.reason}" for node in refused)
-            raise UnsupportedError(f"{len(refused)} of {len(plan.nodes)} nodes run on no backend:{lines}", refused)
-        graph, nodes = plan.graphs[plan.entry], [node for node in plan.nodes if node.subgraph == plan.entry]
-        self.fallen_back = [node for node in nodes if node.backend != self._backends[0]]
+        child = Child(self._recipe.source.content)
+        assignment = Assignment(self._recipe, self._backends, child)
+        graph = assignment.graph
         outputs = (
             self._tapped(graph) if self._layers is not None else [(graph.tensors[i].name, i) for i in graph.outputs]
         )
-        self._inputs, self._outputs = graph.inputs, tuple(i for _, i in outputs)
+        self._inputs = graph.inputs
+        self._outputs = tuple(i for _, i in outputs)
         self._constants = {i: data for i in self._outputs if (data := graph.tensors[i].data) is not None}
 
-        shapes = {i: tensor.shape for i, tensor in enumerate(graph.tensors)}
-        for piece in partition(plan.graphs, plan.entry, [str(node.backend) for node in nodes], self._outputs):
-            # After a node such as UNIQUE, sizes depend on data, and a partition is compiled for each that it meets.
-            make = lru_cache(_REMEMBERED_SHAPES)(partial(_part, recipe, self._asked_threads, plan, piece, child))
-            part = make(tuple(shapes[i] for i in piece.inputs))
-            shapes |= zip(piece.outputs, part.shapes, strict=True)
-            self._first_values = {**part.first_values, **self._first_values}
-            self._steps.append((piece, make))
+        plan = make_plan(self._recipe, self._asked_threads, assignment, self._outputs, child)
+        nodes = assignment.verdicts()
+        if plan is None:
+            refused = [node for node in nodes if not node.supported]
+            lines = "".join(f"\n  node {node.index} {node.operator} ({node.name}): {node.reason}" for node in refused)
+            raise UnsupportedError(f"{len(refused)} of {len(nodes)} nodes run on no backend:{lines}", refused)
+        self.fallen_back = [n for n in nodes if n.subgraph == assignment.entry and n.backend != self._backends[0]]
+        self._steps = plan.steps
+        self._first_values = plan.first_values
         return self._program_of(
-            [_info(graph.tensors[i].name, graph.tensors[i], shapes[i]) for i in graph.inputs],
-            [_info(name, graph.tensors[i], shapes[i]) for name, i in outputs],
+            [_info(graph.tensors[i].name, graph.tensors[i], plan.shapes[i]) for i in graph.inputs],
+            [_info(name, graph.tensors[i], plan.shapes[i]) for name, i in outputs],
             graph.signatures,
         )
 
@@ -170,21 +166,7 @@ class _PartitionedFrame(Frame):
         return 0
 
 
-def _part(
-    recipe: Recipe, threads: int, plan: Assignment, piece: Partition, child: Child, shapes: tuple[Shape, ...]
-) -> Part:
-    if piece.backend == "litert":
-        return LitertPart(plan.graphs, plan.entry, piece, child)
-    module = module_of(plan.graphs, plan.entry, piece, shapes)
-    if piece.backend == "tosa-ref":
-        return TosaReferencePart(api.lower(module), child)
-    target, level = recipe.options.target, recipe.options.opt_level
-    return JitPart(api.compile(module, threads=threads, target=target, opt_level=level, cache=recipe.cached))
-
-
 def _info(name: str, tensor: Tensor, shape: Shape) -> TensorInfo:
-    numeric = tensor.dtype in np.sctypeDict and np.dtype(tensor.dtype).kind in "biufc"
-    require(numeric, f"'{name}': an input or output of type {tensor.dtype} is not supported")
     return TensorInfo(name, shape, np.dtype(tensor.dtype), tensor.quantization if "int" in tensor.dtype else None)
 
 

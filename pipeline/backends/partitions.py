@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from tosajit.dialects.errors import UnsupportedError
-
 from ..tflite.records import Node, Subgraph
 
 _VARIABLE_OPERATORS = ("READ_VARIABLE", "ASSIGN_VARIABLE")
@@ -45,13 +43,17 @@ def uses_variables(graphs: Sequence[Subgraph], node: Node) -> bool:
     return any(each.operator in _VARIABLE_OPERATORS for each in (node, *inner))
 
 
+def stateful_nodes(graphs: Sequence[Subgraph], entry: int) -> list[int]:
+    return [i for i, node in enumerate(graphs[entry].nodes) if uses_variables(graphs, node)]
+
+
 def partition(
     graphs: Sequence[Subgraph], entry: int, backends: Sequence[str], outputs: Sequence[int]
 ) -> list[Partition]:
     """`backends` has one for each node. A partition takes every node of its backend whose operands are ready."""
     graph = graphs[entry]
     shared = _shared_nodes(graphs, graph, backends, outputs)
-    stateful = [i for i, node in enumerate(graph.nodes) if uses_variables(graphs, node)]
+    stateful = stateful_nodes(graphs, entry)
     needs = _dependencies(graph, shared, stateful)
     waiting, done, groups = [i for i in range(len(graph.nodes)) if i not in shared], set[int](), []
     while waiting:
@@ -63,10 +65,6 @@ def partition(
         waiting = [i for i in waiting if i not in done]
         groups.append((backend, tuple(sorted(group))))
 
-    holders = [backend for backend, nodes in groups if not set(nodes).isdisjoint(stateful)]
-    if "litert" in holders and len(holders) > 1:
-        nodes = ", ".join(map(str, stateful))
-        raise UnsupportedError(f"the nodes {nodes} use resource variables, which LiteRT cannot share among partitions")
     partitions, wanted = list[Partition](), set(outputs)
     for backend, members in reversed(groups):
         results = tuple(t for i in members if i not in shared for t in graph.nodes[i].outputs if t in wanted)

@@ -148,6 +148,48 @@ def test_state_lives_on_and_resets(content, backends, tosa_tools):
         model.reset()
 
 
+def growing():
+    """The variable gets longer with each call, which only LiteRT can do."""
+    m = Model()
+    start = m.subgraph()
+    handles = [g.add("VAR_HANDLE", dtype="resource", container="", shared_name="v") for g in (start, m)]
+    start.add("ASSIGN_VARIABLE", handles[0], random(2), outputs=[])
+    m.add("CALL_ONCE", outputs=[], init_subgraph_index=start.index)
+    old = m.add("READ_VARIABLE", handles[1], dtype="float32", shape=(2,))
+    new = m.add("CONCATENATION", m.add("NEG", old, shape=(2,)), m.input((2,)), shape=(4,), axis=0)
+    m.add("ASSIGN_VARIABLE", handles[1], new, outputs=[])
+    return m.build(m.add("SUM", new, [0]))
+
+
+def through_int4():
+    """Our DEQUANTIZE takes int4, but not as the input of a partition."""
+    m = Model()
+    packed = m.add("QUANTIZE", m.input((4,)), dtype="int4", q=(0.25, 0), shape=(4,))
+    return m.build(m.add("NEG", m.add("DEQUANTIZE", packed, dtype="float32", shape=(4,)), shape=(4,)))
+
+
+@pytest.mark.parametrize("make", [growing, through_int4])
+def test_what_a_partition_refuses_moves_on_and_check_says_so(make):
+    assert_matches(make(), calls=3, backends=FALLBACK)
+    nodes = tosajit.check(make(), backends=FALLBACK)
+    moved = [node for node in nodes if node.backend != "jit" and not node.subgraph]
+    assert all(node.supported for node in nodes)
+    assert [node.backend for node in nodes if not node.subgraph][-1] == "jit"
+    assert moved == tosajit.compile(make(), backends=FALLBACK).fallen_back
+
+
+@pytest.mark.parametrize("backends", [FALLBACK, ("litert",)])
+def test_check_refuses_strings_at_the_boundary_as_compile_does(backends):
+    m = Model()
+    words = m.input((3,), "string", name="words")
+    content = m.build(m.add("GATHER", words, m.add("ABS", m.input((1,), "int32"), shape=(1,)), shape=(1,)))
+    nodes = tosajit.check(content, backends=backends)
+    assert [node.supported for node in nodes] == [True, False]
+    with pytest.raises(tosajit.Error, match="litert: 'words': an input or output of type string") as raised:
+        tosajit.compile(content, backends=backends)
+    assert raised.value.nodes == (nodes[1],)
+
+
 def test_state_in_litert_is_not_silently_lost():
     model = tosajit.compile(recurrent(), backends=("litert",))
     model(random((1, 3)))
