@@ -22,9 +22,9 @@ class Limits:
     """Cells along one axis that a convolution's or a pool's window spans, strides over or pads."""
     unrolled_steps: int = 4096
     """Steps of a loop that must be unrolled, because the sizes in it change."""
-    tensor_bytes: int = 1 << 30
-    """Size of one tensor."""
-    arena_bytes: int = 1 << 31
+    tensor_bytes: int = 1 << 34
+    """Size of one tensor in memory."""
+    arena_bytes: int = 1 << 36
     """Memory of one call on one thread: the arena, scratch, state, inputs and outputs."""
     generated_ops: int = 30_000
     """Ops that one compilation makes, beyond those that the file's size pays for."""

@@ -87,6 +87,9 @@ class Matmul(Weighted):
     """Groups of k in one turn of the inner loop."""
     widened: bool
     """Whether a panel of narrow weights is first copied to scratch in the dot's type, once for all its tiles."""
+    repairs: bool
+    """Whether sums that are not finite are computed again, term by term. Two operands then follow the bias: the weights
+    as [k, channel], and [window cell, channel], which is false where a weight only fills a gap."""
 
 
 @dataclass(frozen=True)
@@ -118,6 +121,14 @@ class Gather(Schedule):
 @dataclass(frozen=True)
 class Scatter(Schedule):
     """Overwrites rows of its output [N, K, C]. Operands: indices [N, W], updates [N, W, C]."""
+
+
+@dataclass(frozen=True)
+class Fourier(Schedule):
+    """From planes [N, H, W] to their spectra [2, N, H, W / 2 + 1], real parts first.
+
+    Operands: input, and the cosines and the sines of half a turn, clockwise.
+    """
 
 
 @dataclass(frozen=True)

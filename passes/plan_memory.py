@@ -33,6 +33,9 @@ def plan_memory(module: ir.Module) -> None:
                     sizes[kind] += kernel.aligned(kernel.buffer_bytes(op.result))
         lives: dict[ir.Value, _Life] = {}
         _trace(main, lives, 0)
+        for op in operations(main):
+            if op.name in kernel.BUFFERS:
+                limits.check("tensor_bytes", kernel.buffer_bytes(op.result), f"the size of a {op.result.type}")
         offsets, sizes["arena"], sizes["live"] = _pack(list(lives.values()))
         limits.check("arena_bytes", sizes["arena"], "the size of the arena")
         for buffer, offset in zip(lives, offsets, strict=True):

@@ -42,6 +42,8 @@ class KernelTime:
     """Billions of operations a second, with a multiply-add as two."""
     share: float | None
     """`gops` as a share of the limit of the cores in use."""
+    owner: str | None = None
+    """The layer whose multiply-adds it computes."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,8 @@ def measure(model: CompiledModel, inputs: Sequence[ArrayLike] | None, seconds: f
     for step, us in zip(steps, _step_times(model, inputs, seconds), strict=True):
         gops = 2 * step.macs / us / 1000 if step.macs and us else None
         share = gops and gops / (limits[_arithmetic(step)] * model._threads)
-        kernels.append(KernelTime(step.layers, tuple(nodes_of(step.layers)), step.kernel, us, step.macs, gops, share))
+        nodes = tuple(nodes_of(step.layers))
+        kernels.append(KernelTime(step.layers, nodes, step.kernel, us, step.macs, gops, share, step.owner or None))
     return Profile(sum(kernel.us for kernel in kernels), tuple(kernels), limits)
 
 

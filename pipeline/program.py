@@ -18,6 +18,8 @@ class Step:
     kernel: str
     macs: int
     """The multiply-adds of its layer's definition."""
+    owner: str
+    """The layer whose multiply-adds those are, if there are any."""
     blamed: str
     """The layer to name if it fails."""
     fault: str

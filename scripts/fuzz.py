@@ -133,6 +133,8 @@ def _serve(connection: Connection, parents_end: Connection, log: int) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if sys.platform == "linux":
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
+    tosajit.limits.tensor_bytes = MEMORY // 4
+    tosajit.limits.arena_bytes = MEMORY // 2
     while True:
         case = connection.recv()
         signal.setitimer(signal.ITIMER_PROF, SECONDS)

@@ -4,6 +4,7 @@ import gc
 import signal
 import struct
 import threading
+from contextlib import nullcontext
 from dataclasses import fields
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import pytest
 import tflite
 from ai_edge_litert import schema_py_generated as schema
 from models import Model
-from reference import assert_same, litert, random
+from reference import assert_matches, assert_same, litert, random
 from samples import dense, run_python
 from specimens import function
 
@@ -55,6 +56,11 @@ def doubling():
 def long_range():
     m = Model()
     return m.build(m.add("RANGE", m.constant(0), 200_000_000, 1))
+
+
+def long_transform():
+    m = Model()
+    return m.build(m.add("REAL", m.add("RFFT2D", m.input((1, 4)), [1, 1 << 26], dtype="complex64"), dtype="float32"))
 
 
 def large_variable():
@@ -130,7 +136,7 @@ GREEDY = {
     "empty-tiling": ("tensor_bytes", lambda: node("TILE", (0, 2, 2, 2), [1] + [2**30] * 3)),
     "resize": ("generated_bytes", lambda: node("RESIZE_BILINEAR", IMAGE, [1, 10**8], align_corners=False)),
     "one-hot": ("generated_bytes", lambda: node("ONE_HOT", (1,), 10**8, 1, 0, element="int32", axis=-1)),
-    "fourier": ("generated_bytes", lambda: node("RFFT2D", (1, 4), [1, 1 << 26], dtype="complex64")),
+    "fourier": ("generated_bytes", long_transform),
     "pool": ("window", lambda: node("AVERAGE_POOL_2D", IMAGE, filter_height=1, filter_width=10**9, **WINDOW)),
     "dilation": ("window", lambda: node("CONV_2D", IMAGE, random(IMAGE), None, dilation_w_factor=10**9, **WINDOW)),
     "product": ("unrolled_steps", lambda: node("REDUCE_PROD", (90_000,), [0], element="int8", keep_dims=False)),
@@ -153,6 +159,7 @@ GREEDY = {
 @pytest.mark.parametrize(("limit", "build"), GREEDY.values(), ids=GREEDY)
 def test_a_greedy_file_is_refused_by_name(limit, build, monkeypatch):
     monkeypatch.setattr(tosajit.limits, "generated_ops", 3000)  # which keeps this quick
+    monkeypatch.setattr(tosajit.limits, "arena_bytes", 1 << 31)
     with pytest.raises(tosajit.Error, match=rf"above the limit of [\d,]+ \(tosajit\.limits\.{limit}\)"):
         tosajit.compile(build())
 
@@ -184,6 +191,54 @@ def test_products_that_are_never_stored_do_not_count_as_a_tensor(monkeypatch):
     content = m.build(m.add("FULLY_CONNECTED", m.input(x.shape), random((2, 512)), None, shape=(8, 2)))
     monkeypatch.setattr(tosajit.limits, "tensor_bytes", x.nbytes)
     assert_same(tosajit.compile(content, cache=False)(x), litert(content)(x))
+
+
+@pytest.mark.parametrize("short", [0, 1])
+def test_a_layer_is_charged_for_its_result_and_not_for_its_sums(short, monkeypatch):
+    m = Model()
+    x, weights = m.input((1, 9, 9, 1), "int8", (1, 0)), m.constant(random((33, 1, 1, 1), "int8"), q=(0.01, 0))
+    content = m.build(m.add("CONV_2D", x, weights, m.constant(np.zeros(33, np.int32), q=(0.01, 0)), **WINDOW))
+    monkeypatch.setattr(tosajit.limits, "tensor_bytes", 9 * 9 * 33 - short)
+    with pytest.raises(tosajit.Error, match="tensor_bytes") if short else nullcontext():
+        assert_matches(content)
+
+
+def attention(tokens):
+    m = Model()
+    x = m.input((1, 16, tokens, 64))
+    scores = m.add("SOFTMAX", m.add("BATCH_MATMUL", x, x, adj_y=True), beta=1.0)
+    return m.build(m.add("BATCH_MATMUL", scores, x, adj_y=False))
+
+
+def table(rows):
+    m = Model()
+    return m.build(m.add("GATHER", m.input((rows, 1152)), m.input((8,), "int32"), axis=0))
+
+
+LARGE = {
+    "attention": lambda: attention(8192),
+    "table": lambda: table(262_144),
+    "pool": lambda: node(
+        "AVERAGE_POOL_2D", (1, 2160, 3840, 8), element="int8", filter_height=5, filter_width=5, **WINDOW
+    ),
+}
+
+
+@pytest.mark.parametrize("build", LARGE.values(), ids=LARGE)
+def test_the_limits_lie_above_what_users_bring(build):
+    assert all(node.supported for node in tosajit.check(build()))
+
+
+@pytest.mark.parametrize("element", ["float32", "int8"])
+@pytest.mark.parametrize(("height", "stride"), [(256, 1), (257, 1), (601, 2)])
+def test_a_padded_pool_of_a_large_picture(element, height, stride):
+    window = WINDOW | {"stride_h": stride, "filter_height": 6, "filter_width": 3}
+    assert_matches(node("AVERAGE_POOL_2D", (2, height, 256, 3), element=element, **window))
+
+
+def test_a_tensor_whose_positions_pass_32_bits_is_refused():
+    with pytest.raises(tosajit.Error, match="fewer than 2"):
+        tosajit.compile(node("NEG", (1 << 16, 1 << 16), element="int8"))
 
 
 def test_a_limit_can_be_changed(monkeypatch):

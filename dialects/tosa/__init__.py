@@ -15,4 +15,5 @@ from .layout import (
     slice_, slice_axis, tile, transpose, with_rank,
 )  # fmt: skip
 from .reductions import Window, argmax, avg_pool2d, convolve, matmul, max_pool2d, reduce, resize, transpose_conv2d
+from .spectral import rfft2d
 from .tensor import Shape, Tensor, Value, arange, constant, custom, wrap

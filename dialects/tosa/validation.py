@@ -7,7 +7,7 @@ from mlir import ir
 from ..modules import run_upstream
 
 PROFILES = ("pro_int", "pro_fp")
-EXTENSIONS = ("doubleround", "inexactround", "int16", "int4", "controlflow", "dynamic")
+EXTENSIONS = ("doubleround", "inexactround", "int16", "int4", "controlflow", "dynamic", "fft")
 
 
 def violations(

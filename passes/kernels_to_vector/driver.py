@@ -14,7 +14,7 @@ from tosajit.dialects.modules import body, create_function, functions, name_of, 
 from tosajit.dialects.schedules import Plain, Weighted
 from tosajit.dialects.target import Target
 
-from . import depthwise, indexing, loops, matmul, pool, winograd  # noqa: F401 (they register the generators)
+from . import depthwise, fourier, indexing, loops, matmul, pool, winograd  # noqa: F401 (they register the generators)
 from .code import GENERATORS, Code
 from .entry import Compiled, Entry, internal
 from .plain import lower_plain_functions

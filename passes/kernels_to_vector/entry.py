@@ -158,8 +158,17 @@ class Entry:
         blamed = attributes["blames"].value if "blames" in attributes else "+".join(layers)
         name = self._unique("+".join(layers) or kernel.kind)
         fault = " or ".join(compiled.faults)
+        owner = attributes["owner"].value if "owner" in attributes else ""
         self.steps.append(
-            {"name": name, "layers": layers, "kernel": compiled.name, "macs": macs, "blamed": blamed, "fault": fault}
+            {
+                "name": name,
+                "layers": layers,
+                "kernel": compiled.name,
+                "macs": macs,
+                "owner": owner,
+                "blamed": blamed,
+                "fault": fault,
+            }
         )
         step = self._wrapper(name, op, kernel, compiled)
 

@@ -7,6 +7,7 @@ from tosajit.dialects.vector import Index, Memory, Vec, interleave, splat, unrav
 
 from .code import Code, generates, tile_start
 from .epilogue import finish
+from .repair import any_not_finite, repair
 from .staging import converted, copy, stage_rows
 from .tile import Ahead, Tile
 
@@ -65,7 +66,12 @@ def matmul(code: Code, s: Matmul) -> None:
                 return tile.multiply(totals, rows, filters + number * run_size, groups, here)
 
             totals = vector.fold(0, runs, tile.start(biases), run)
-            finish(code, [(batch * height + top) * wide + pixel for pixel in members], channel, tile.results(totals))
+            results, origin = tile.results(totals), (batch * height + top) * wide
+            # Every channel multiplies every input of its window, so one vector speaks for its row.
+            spoilt = any_not_finite([row[0] for row in results]) if s.repairs else None
+            finish(code, [origin + pixel for pixel in members], channel, results)
+            if spoilt is not None:
+                vector.branch(spoilt, lambda: repair(code, s, origin + first, min(tile.rows, pixels), channel, biases))
 
 
 def _pack_panel(code: Code, s: Matmul, tile: Tile, weights: Memory, runs: int, length: int) -> Memory:

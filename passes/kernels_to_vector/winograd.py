@@ -13,6 +13,7 @@ from tosajit.dialects.vector import Index, Memory, Vec, unravel
 
 from .code import Code, generates, tile_start, vectors
 from .epilogue import finish
+from .repair import any_not_finite, repair
 from .staging import stage_rows
 from .tile import Tile
 
@@ -108,10 +109,13 @@ def _interpolate(
             for place, value in zip(places, _from_points([place.load(tile.lanes) for place in places]), strict=False):
                 place.store(value)
     with vector.loop(rows) as i:
-        results = []
+        biases, results = code.operands[2] + panel * tile.columns, []
         for start in starts:
-            bias = (code.operands[2] + panel * tile.columns + start).load(tile.lanes)
+            bias = (biases + start).load(tile.lanes)
             sums = _from_points([(patch + (i * side + j) * plane + start).load(tile.lanes) for j in range(side)])
             results.append([(total if total.is_float else total >> 2) + bias for total in sums])
-        channel = tile_start(panel, code.kernel.output.shape[-1], tile.columns)
-        finish(code, [pixel + i * s.outputs[1] + j for j in range(s.size)], channel, list(zip(*results, strict=True)))
+        channel, first = tile_start(panel, code.kernel.output.shape[-1], tile.columns), pixel + i * s.outputs[1]
+        spoilt = any_not_finite([total for column in results for total in column]) if s.repairs else None
+        finish(code, [first + j for j in range(s.size)], channel, list(zip(*results, strict=True)))
+        if spoilt is not None:
+            vector.branch(spoilt, lambda: repair(code, s, first, s.size, channel, biases))

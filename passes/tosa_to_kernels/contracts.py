@@ -205,6 +205,13 @@ def _pool(op: Attributes, x: Shape, *_: Shape) -> Shape:
     return (*_slide(op, x, op["kernel"]), x[3])
 
 
+@_rule("rfft2d")
+def _fourier(_: Attributes, x: Shape) -> Shape:
+    fits = len(x) == 3 and x[1].bit_count() == x[2].bit_count() == 1
+    require(fits, f"expected planes whose height and width are powers of two, found {list(x)}")
+    return (*x[:2], x[2] // 2 + 1)
+
+
 @_rule("resize")
 def _resize(_: Attributes, x: Shape, scale: Shape, offset: Shape, border: Shape) -> Shape:
     require(min(scale) > 0, f"expected a positive scale, found {list(scale)}")

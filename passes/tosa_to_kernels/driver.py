@@ -13,7 +13,7 @@ from tosajit.dialects.modules import body, create, create_function, functions, o
 from tosajit.dialects.schedules import Winograd
 from tosajit.dialects.target import Target
 
-from . import addressing, pointwise, windows  # noqa: F401 (they register the readers)
+from . import addressing, pointwise, spectral, windows  # noqa: F401 (they register the readers)
 from .fusion import Group, fuse
 from .graph import Buffer
 from .plain import PlainFunctions
@@ -111,6 +111,7 @@ class _Writer:
         spend("generated_ops", 1 if form in self.forms else _OPS_IN_A_KERNEL, "another kernel")
         self.forms.add(form)
         macs = (anchor or group.root).attributes.get("macs")
+        owner = next(iter((anchor or group.root).attributes.get("owner", ())), None)
         checking = (node for node in group.nodes if node.name in ("lookup", "gather", "scatter", "intdiv"))
         blames = next((node.layers[-1] for node in checking if node.layers), None)
-        kernel.create([self.buffer(ref.buffer) for ref in operands], macs=macs, blames=blames)
+        kernel.create([self.buffer(ref.buffer) for ref in operands], macs=macs, owner=owner, blames=blames)

@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from tosajit.dialects.attributes import NUMPY_TYPES, element_of
-from tosajit.dialects.limits import limits
-from tosajit.dialects.target import width
+from tosajit.dialects.errors import require
 from tosajit.dialects.views import View
+
+MOST_ELEMENTS = (1 << 32) - 1
+"""In one tensor. Kernels take positions apart with 32-bit divisions."""
 
 
 @dataclass(eq=False)
@@ -41,7 +43,7 @@ class Ref:
 
     @staticmethod
     def new(element: str, shape: Sequence[int], kind: str = "alloc", index: int | None = None) -> Ref:
-        limits.check("tensor_bytes", math.prod(shape) * width(element), f"the size of a tensor of shape {list(shape)}")
+        require(math.prod(shape) <= MOST_ELEMENTS, f"expected fewer than 2^32 elements, found the shape {list(shape)}")
         return Ref(Buffer(element, math.prod(shape), kind, index), View.dense(element, shape))
 
     @staticmethod

@@ -1,5 +1,6 @@
 """Choosing how a convolution or matrix product runs, and laying out its weights to match."""
 
+import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 
@@ -147,8 +148,22 @@ def plan_matmul(node: Node, target: Target, rival: Callable[[Node, Product], Pla
         widened=weights.element == "f16" and not target.widens_freely and reused,
         packed=arithmetic.weights is not None,
         weight_offset=offset,
+        repairs=x.element == "f32" and node.attributes["taps"] is not None,
     )
-    return Plan(schedule, [x, weights, bias_panels(arithmetic, columns, x.shape[0])], arithmetic.range)
+    operands = [x, weights, bias_panels(arithmetic, columns, x.shape[0])]
+    return Plan(schedule, operands + (repair_operands(node, target) if schedule.repairs else []), arithmetic.range)
+
+
+def repair_operands(node: Node, target: Target) -> list[Ref]:
+    weights, taps = node.inputs[1], node.attributes["taps"]
+    if taps is None:
+        taps = np.broadcast_to(
+            np.ones(weights.shape[2], bool), (math.prod(node.attributes["sliding"].window), weights.shape[2])
+        )
+    if (values := weights.values) is None:
+        return [weights.seen(weights.view.select((1, 2))), Ref.constant(taps)]
+    element, _ = _storage(values, DOTS["fma"], 1, target)
+    return [Ref.constant(values[0].copy(), element, weights.buffer.layers), Ref.constant(taps)]
 
 
 def plan_depthwise(node: Node, target: Target) -> Plan:

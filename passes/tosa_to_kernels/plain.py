@@ -11,8 +11,8 @@ from .graph import Block, Ref
 
 # Ours at every level: addressing, the ops that must check an index or a divisor, and those that upstream computes
 # otherwise than the specification: its integer RESIZE truncates a negative position instead of flooring it. It has no
-# loops for TRANSPOSE_CONV2D.
-_ALWAYS_OURS = {"reshape", "identity", "gather", "scatter", "intdiv", "resize", "transpose_conv2d"}
+# loops for TRANSPOSE_CONV2D, and computes RFFT2D in float32.
+_ALWAYS_OURS = {"reshape", "identity", "gather", "scatter", "intdiv", "resize", "transpose_conv2d", "rfft2d"}
 _LARGEST_INLINE = 513  # zero points, multipliers and tables must stay constants for upstream's patterns
 
 

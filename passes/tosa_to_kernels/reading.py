@@ -17,7 +17,6 @@ from tosajit.dialects.errors import UnsupportedError, require
 from tosajit.dialects.limits import limits
 from tosajit.dialects.locations import layer_of, layers_of
 from tosajit.dialects.modules import body, operations
-from tosajit.dialects.target import width
 from tosajit.dialects.tosa.tensor import DOMAIN
 from tosajit.dialects.views import View
 
@@ -74,9 +73,7 @@ def _view(value: ir.Value) -> View:
     require(static and str(tensor.element_type) in _ELEMENTS, f"the type {tensor} is not supported")
     element, shape = str(tensor.element_type), tensor.shape
     limits.check("rank", len(shape) // 2, "half the rank of a tensor")  # a lowering may split each axis in two
-    limits.check(
-        "tensor_bytes", math.prod(max(size, 1) for size in shape) * width(element), f"the size of a {element}{shape}"
-    )
+    limits.check("tensor_bytes", math.prod(max(size, 1) for size in shape), f"the size of a {element}{shape}")
     return View.dense(element, shape)
 
 

@@ -33,6 +33,7 @@ PLANNERS: dict[str, Callable[[Node, Target], Plan]] = {
     "resize": lambda node, _: Plan(schedules.Resize(node.attributes["bilinear"]), node.inputs),
     "gather": lambda node, _: Plan(schedules.Gather(), node.inputs),
     "scatter": lambda node, _: Plan(schedules.Scatter(), node.inputs),
+    "fourier": lambda node, _: Plan(schedules.Fourier(), node.inputs),
     "plain": lambda node, _: Plan(schedules.Plain(node.attributes["callee"]), node.inputs),
 }
 """How each node that is not elementwise runs. Only the anchors among them have a body."""

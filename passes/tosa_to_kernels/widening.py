@@ -53,8 +53,11 @@ def _widen(node: Node, pixels: int) -> None:
     filters = np.asarray(weights.values)[0].reshape(height, wide, x.shape[3], channels)
     shape = (*merged.window, x.shape[3], pixels, channels)
     spread = np.full(shape, node.attributes["zero_points"][1], filters.dtype)
+    taps, own = np.zeros((*merged.window, pixels, channels), bool), node.attributes["taps"]
     for pixel in range(pixels):
         spread[:, pixel * sliding.stride[1] :][:, :wide, :, pixel] = filters
+        taps[:, pixel * sliding.stride[1] :][:, :wide, pixel] = True if own is None else own.reshape(height, wide, -1)
+    node.attributes["taps"] = taps.reshape(-1, pixels * channels)
     node.inputs[1] = Ref.constant(spread.reshape(1, -1, pixels * channels), weights.element, weights.buffer.layers)
     node.output = node.output.seen(View.dense(node.output.element, (x.shape[0], *merged.outputs, pixels * channels)))
     node.attributes |= {"sliding": merged, "bias": np.tile(node.attributes["bias"], pixels)}

@@ -3,20 +3,22 @@
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
 from tosajit.dialects.errors import require
-from tosajit.dialects.limits import limits, spend, spend_briefly
-from tosajit.dialects.schedules import Sliding
+from tosajit.dialects.limits import spend, spend_briefly
+from tosajit.dialects.schedules import Sliding, tiles
 from tosajit.dialects.views import View
 
-from .graph import Block, Ref
+from .graph import MOST_ELEMENTS, Block, Ref
 from .pointwise import zero_point
 from .reading import Op, known, reads
 
 Shape = tuple[int, ...]
 
+_MOST_COUNTS = 1 << 16  # in the table of a pool's window sizes
 _POINT = Sliding((1, 1), (1, 1), (1, 1), (0, 0), (1, 1))
 
 
@@ -44,15 +46,24 @@ def _absorb_padding(block: Block, x: Ref, sliding: Sliding, fill: float) -> tupl
 
 
 def _weighted(
-    block: Block, name: str, result: View, x: Ref, weights: Ref, bias: Ref | None, sliding: Sliding, zero_points: Shape
+    block: Block,
+    name: str,
+    result: View,
+    x: Ref,
+    weights: Ref,
+    bias: Ref | None,
+    sliding: Sliding,
+    zero_points: Shape,
+    taps: np.ndarray | None = None,
 ) -> Ref:
+    """`taps` is [window cell, channel], and false where a weight only fills a gap. None if there are no gaps."""
     x, sliding = _absorb_padding(block, x, sliding, zero_points[0])
     if name == "matmul" and _is_pointwise(sliding, x):
         batches = weights.shape[0]  # a 1x1 window: the pixels are just rows
         x = block.reshape(x, (batches, x.view.size // (batches * x.shape[3]), 1, x.shape[3]))
         sliding = replace(_POINT, outputs=x.shape[1:3])
         narrow = x.element == "f32" and result.shape[-1] * (x.shape[3] + 64) < 3 * x.shape[3]
-        if narrow and 4 * x.view.size * result.shape[-1] <= limits.tensor_bytes:  # its products count as a tensor
+        if narrow and taps is None and x.view.size * result.shape[-1] <= MOST_ELEMENTS:
             return _dot_products(block, result, x, weights, bias)
     if weights.values is None:
         weights = block.with_dense_rows(weights)
@@ -66,6 +77,8 @@ def _weighted(
         bias=np.broadcast_to(first, result.shape[-1:]),
         sliding=sliding,
         zero_points=zero_points,
+        taps=taps,
+        owner=block.layers[-1:],
         macs=result.size * math.prod(sliding.window) * (x.shape[3] if name == "matmul" else 1),
     )
     return block.elementwise("add", [total, late_bias], result) if late_bias else total
@@ -77,7 +90,8 @@ def _dot_products(block: Block, result: View, x: Ref, weights: Ref, bias: Ref | 
     each = View.dense("f32", (*x.shape[:2], *columns.shape[1:]))
     columns = columns.seen(columns.view.reshape((columns.shape[0], 1, *columns.shape[1:])))
     products = block.elementwise("mul", [block.with_dense_rows(x), columns], each, shift=0)
-    total = block.write("reduce", [products], Ref.new("f32", result.shape), combiner="add", axis=3, macs=each.size)
+    sums = Ref.new("f32", result.shape)
+    total = block.write("reduce", [products], sums, combiner="add", axis=3, macs=each.size, owner=block.layers[-1:])
     return total if bias is None else block.elementwise("add", [total, bias], result)
 
 
@@ -200,12 +214,24 @@ def transpose_conv2d(block: Block, op: Op, x: Ref, weights: Ref, bias: Ref, *zer
 
     sliding = Sliding(tuple(taps), (1, 1), (1, 1), (taps[0] - 1 - first[0], taps[1] - 1 - first[1]), tuple(blocks))
     result = View.dense(op.result.element, (batches, *blocks, wide))
-    total = block.reshape(
-        _weighted(block, "matmul", result, x, matrix, biases, sliding, zeros), (batches, *blocks, *strides, channels)
-    )
+    total = _weighted(block, "matmul", result, x, matrix, biases, sliding, zeros, _real_taps(weights.shape, strides))
+    total = block.reshape(total, (batches, *blocks, *strides, channels))
     image = total.seen(total.view.select((0, 1, 3, 2, 4, 5)))
     image = block.reshape(image, (batches, blocks[0] * strides[0], blocks[1] * strides[1], channels))
     return image.seen(image.view.slice((0, *skipped, 0), op.result.shape))
+
+
+def _real_taps(filter_shape: Shape, strides: Shape) -> np.ndarray | None:
+    """Which taps of each phase are the filter's own, and which fill it up to whole strides."""
+    channels, height, width, _ = filter_shape
+    if not height % strides[0] and not width % strides[1]:
+        return None
+    rows, columns = (
+        (np.arange(tiles(size, stride) * stride) < size).reshape(-1, stride)[::-1]
+        for size, stride in zip((height, width), strides, strict=True)
+    )
+    both = rows[:, None, :, None] & columns[None, :, None, :]
+    return both.reshape(len(rows) * len(columns), -1).repeat(channels, axis=1)
 
 
 def _pool(block: Block, x: Ref, sliding: Sliding, result: View, combiner: str) -> Ref:
@@ -223,32 +249,47 @@ def max_pool2d(block: Block, op: Op, x: Ref) -> Ref:
 
 @reads("avg_pool2d")
 def avg_pool2d(block: Block, op: Op, x: Ref, *zero_points: Ref) -> Ref:
-    """A sum, and then a division by each window's count of real cells."""
-    sliding, (before, after) = _sliding(op, op["kernel"]), map(zero_point, zero_points)
+    """In a large picture the rows at the top and the bottom go apart, so that one row of counts serves the others."""
+    sliding, zeros = _sliding(op, op["kernel"]), tuple(map(zero_point, zero_points))
     spend("generated_bytes", 8 * sum(sliding.outputs), "the sizes of a pool's windows")
-    cells = []
-    for axis in (0, 1):
-        starts = np.arange(sliding.outputs[axis]) * sliding.stride[axis] - sliding.padding[axis]
-        cells.append(np.minimum(starts + sliding.window[axis], x.shape[1 + axis]) - np.maximum(starts, 0))
-    require(min(along.min() for along in cells) > 0, "a window lies wholly in the padding")
-    if all(along.min() == along.max() for along in cells):
-        cells = [along[:1] for along in cells]
+    cells = _real_cells(sliding, 0, x)
+    require(min(cells.min(), _real_cells(sliding, 1, x).min()) > 0, "a window lies wholly in the padding")
+    if math.prod(sliding.outputs) <= _MOST_COUNTS or cells.min() == cells.max():
+        return _average(block, x, sliding, zeros)
+    middle = np.flatnonzero(cells == cells.max())
+    whole = Ref.new(op.result.element, op.result.shape)
+    for first, end in pairwise(sorted({0, int(middle[0]), int(middle[-1]) + 1, len(cells)})):
+        top = first * sliding.stride[0] - sliding.padding[0]
+        rows = x.seen(x.view.slice_axis(1, max(top, 0), x.shape[1] - max(top, 0)))
+        band = replace(sliding, padding=(max(-top, 0), sliding.padding[1]), outputs=(end - first, sliding.outputs[1]))
+        block.copy(_average(block, rows, band, zeros), whole.seen(whole.view.slice_axis(1, first, end - first)))
+    return whole
+
+
+def _real_cells(sliding: Sliding, axis: int, x: Ref) -> np.ndarray:
+    """For each place of the window along an axis, how many of its cells are not padding."""
+    starts = np.arange(sliding.outputs[axis]) * sliding.stride[axis] - sliding.padding[axis]
+    return np.minimum(starts + sliding.window[axis], x.shape[1 + axis]) - np.maximum(starts, 0)
+
+
+def _average(block: Block, x: Ref, sliding: Sliding, zero_points: Shape) -> Ref:
+    """A sum, and then a division by each window's count of real cells."""
+    before, after = zero_points
+    cells = [_real_cells(sliding, axis, x) for axis in (0, 1)]
+    cells = [along[:1] if along.min() == along.max() else along for along in cells]
     spend("generated_bytes", 16 * cells[0].size * cells[1].size, "the sizes of a pool's windows")
     counts = np.outer(*cells)[None, :, :, None]
-    wide = replace(op.result, element="f32" if x.element[0] == "f" else "i32")
+    result = View.dense(x.element, (x.shape[0], *sliding.outputs, x.shape[3]))
+    wide = replace(result, element="f32" if x.element[0] == "f" else "i32")
     total = _pool(block, x, sliding, wide, "add")
     if wide.element == "f32":
-        return block.elementwise("divide", [total, Ref.constant(counts, "f32")], op.result)
+        return block.elementwise("divide", [total, Ref.constant(counts, "f32")], result)
     if before:
         total = block.elementwise("sub", [total, Ref.constant(counts * before, "i32")], wide)
     bits = np.ceil(np.log2(counts)).astype(np.int64)
+    multiplier = ((2**30 + 1) << bits) // counts
     return block.elementwise(
-        "rescale",
-        [total],
-        op.result,
-        multiplier=((2**30 + 1) << bits) // counts,
-        shift=30 + bits,
-        output_zero_point=after,
+        "rescale", [total], result, multiplier=multiplier, shift=30 + bits, output_zero_point=after
     )
 
 

@@ -13,7 +13,7 @@ from tosajit.dialects.schedules import WINOGRAD_POINTS, Winograd, tiles
 from tosajit.dialects.target import DOTS, width
 
 from .graph import Node, Ref
-from .packing import Plan, arithmetic_of, bias_panels, pack
+from .packing import Plan, arithmetic_of, bias_panels, pack, repair_operands
 from .tiling import Product
 
 
@@ -49,10 +49,12 @@ def plan_winograd(node: Node, direct: Product) -> Plan | None:
         strip=strip,
         step=step,
         widened=False,
+        repairs=dot.name == "fma",
         size=size,
     )
     stored = Ref.constant(packed.copy(), dot.operand, weights.buffer.layers)
-    return Plan(schedule, [x, stored, bias_panels(arithmetic, columns, 1)], arithmetic.range)
+    operands = [x, stored, bias_panels(arithmetic, columns, 1)]
+    return Plan(schedule, operands + (repair_operands(node, target) if schedule.repairs else []), arithmetic.range)
 
 
 def _choose(product: Product, size: int) -> tuple[float, int, int, int]:

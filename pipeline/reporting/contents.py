@@ -1,6 +1,5 @@
 """The report's data, as plain values for JSON."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
@@ -30,7 +29,6 @@ from .layout import lay_out
 
 Json = dict[str, Any]
 
-_MULTIPLYING = re.compile("CONV|FULLY_CONNECTED|MATMUL|LSTM|RNN|SVDF", re.IGNORECASE)
 _ADDRESSING = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
 
 
@@ -83,8 +81,7 @@ def _kernels_by_node(profile: Profile | None, support: dict[NodeKey, NodeSupport
     for kernel in profile.kernels if profile else ():
         keys = list(dict.fromkeys(key for key in map(node_of, kernel.layers) if key is not None and key in support))
         computing = [key for key in keys if support[key].operator not in _ADDRESSING] or keys
-        multiplying = [key for key in keys if _MULTIPLYING.search(support[key].operator)]
-        owners = (multiplying[-1:] if kernel.macs else []) or computing
+        owners = [key for key in keys if key == node_of(kernel.owner or "")] or computing
         for key in keys:
             found[key].append(_kernel(kernel, (key in owners) / len(owners)))
     return found

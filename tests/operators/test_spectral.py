@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -34,3 +35,10 @@ def test_lengths_must_be_powers_of_two():
 @given(st.lists(st.integers(2, 12), min_size=2, max_size=4), st.tuples(*[st.sampled_from([2, 4, 8, 32])] * 2))
 def test_any_rfft2d(shape, lengths):
     assert_matches(spectrum(shape, lengths))
+
+
+@pytest.mark.parametrize("length", [2, 4, 8, 16, 1024])
+def test_a_loud_frequency_does_not_drown_the_quiet_ones(length):
+    x = np.sin(np.arange(length) * 6 * np.pi / length + np.arange(3).reshape(3, 1, 1)).astype(np.float32)
+    magnitudes, _, _ = tosajit.compile(spectrum(x.shape, (1, length)))(x)
+    np.testing.assert_allclose(magnitudes, np.abs(np.fft.rfft(x.astype(np.float64))), rtol=1e-4, atol=1e-12)

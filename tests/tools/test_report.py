@@ -4,6 +4,7 @@ import itertools
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -38,6 +39,16 @@ def show(browser, tmp_path):
 
 def column(page, position):
     return page.locator(f"#nodes tbody tr:visible td:nth-child({position})").all_text_contents()
+
+
+def test_a_product_keeps_its_time_when_an_earlier_layer_is_fused_into_it(show):
+    m = Model()
+    rows = m.add(
+        "FULLY_CONNECTED", m.input((1, 8, 16)), m.constant(np.ones((16, 16), np.float32)), None, keep_num_dims=True
+    )
+    page = show(m.build(m.add("BATCH_MATMUL", rows, m.input((1, 16, 24)), adj_y=False)))
+    data = json.loads(page.text_content("#data"))
+    assert [node["macs"] for node in data["nodes"]] == [8 * 16 * 16, 8 * 16 * 24]
 
 
 def test_choosing_a_node_shows_it(show):
