@@ -6,19 +6,23 @@ The names in `__all__` are the public interface, which docs/interface.md describ
 from .api import build, check, compare, compile, load, lower, profile, report, run_passes, save
 from .dialects.errors import Error
 from .dialects.limits import limits
-from .interpreter import Interpreter
+from .interpreter import Interpreter, OpResolverType, load_delegate
 from .runtime import CompiledModel
+
+__version__ = "0.1.0"
 
 __all__ = [
     "CompiledModel",
     "Error",
     "Interpreter",
+    "OpResolverType",
     "build",
     "check",
     "compare",
     "compile",
     "limits",
     "load",
+    "load_delegate",
     "lower",
     "profile",
     "report",

@@ -1,12 +1,14 @@
 """LiteRT's `Interpreter`, on compiled code. docs/interpreter.md lists where the two differ."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+import ctypes
+import enum
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tosajit.dialects.errors import ExecutionError, InputError
+from tosajit.dialects.errors import Error, ExecutionError, InputError
 from tosajit.dialects.signature import Signature
 
 from .details import Details, node_details
@@ -17,21 +19,39 @@ from .runtime import Frame
 from .sources import read_source
 from .tensors import Shape, Tensors
 
-# These choose among LiteRT's kernels and delegates, or change no result.
-_IGNORED = (
-    "experimental_disable_delegate_clustering",
-    "experimental_default_delegate_latest_features",
-    "experimental_compress_quantization_zero_points",
-    "experimental_disable_delegate_node_fusion",
-    "experimental_force_delegate_node_profiling",
-)
 _OPTIONS = ("target", "opt_level", "dump_dir", "cache", "backends")
+
+
+class OpResolverType(enum.Enum):
+    """LiteRT's choice among its kernels. Ours give the results of `BUILTIN_REF`, whichever is asked for."""
+
+    AUTO = 0
+    BUILTIN = 1
+    BUILTIN_REF = 2
+    BUILTIN_WITHOUT_DEFAULT_DELEGATES = 3
+
+
+class LibraryError(Error, OSError):
+    """A shared library cannot be loaded."""
+
+
+def load_delegate(library: str, options: Mapping[str, object] | None = None) -> NoReturn:
+    """Fail as LiteRT does on a machine without the accelerator, so that a script goes on with the CPU.
+
+    That is with an `OSError` if the library is missing, and otherwise with a `ValueError`.
+    """
+    try:
+        ctypes.CDLL(library)
+    except OSError as error:
+        raise LibraryError(str(error)) from None
+    raise InputError(f"Failed to load delegate from {library}: the whole model runs as compiled code")
 
 
 class Interpreter:
     """A drop-in for `ai_edge_litert.interpreter.Interpreter`, which also takes the options of `tosajit.compile`.
 
     `allocate_tensors` compiles, once for each set of input shapes. Like LiteRT's, it is for one thread at a time.
+    The `experimental_` arguments that only tune LiteRT's kernels and delegates are ignored.
     """
 
     def __init__(
@@ -40,8 +60,13 @@ class Interpreter:
         model_content: bytes | None = None,
         experimental_delegates: Sequence[object] | None = None,
         num_threads: int | None = None,
-        experimental_op_resolver_type: object = None,
+        experimental_op_resolver_type: object = OpResolverType.AUTO,
         experimental_preserve_all_tensors: bool = False,
+        experimental_disable_delegate_clustering: bool = False,
+        experimental_default_delegate_latest_features: bool = False,
+        experimental_compress_quantization_zero_points: bool = False,
+        experimental_disable_delegate_node_fusion: bool = False,
+        experimental_force_delegate_node_profiling: bool = False,
         **options: Any,
     ) -> None:
         if (model_path is None) == (model_content is None):
@@ -51,7 +76,7 @@ class Interpreter:
             raise InputError("experimental_delegates: expected none, since the whole model runs as compiled code")
         threads = checked_threads(options.pop("threads", 1 if num_threads is None else num_threads))
         shapes, key = checked_shapes(options.pop("input_shapes", None)), options.pop("signature", None)
-        if unknown := options.keys() - {*_OPTIONS, *_IGNORED}:
+        if unknown := options.keys() - set(_OPTIONS):
             raise TypeError(f"Interpreter() got an unexpected keyword argument '{min(unknown)}'")
         options = {name: options[name] for name in _OPTIONS if name in options} | {"threads": threads}
 
@@ -122,10 +147,6 @@ class Interpreter:
         tensors = self._subgraph(subgraph_index)
         return list(map(tensors.details, range(len(tensors.graph.tensors))))
 
-    def _get_ops_details(self) -> list[Details]:
-        """Private in LiteRT too, but its only list of nodes, so scripts use it."""
-        return [node_details(self._main.graph, node, i) for i, node in enumerate(self._main.graph.nodes)]
-
     def num_subgraphs(self) -> int:
         return len(self._subgraphs)
 
@@ -139,6 +160,24 @@ class Interpreter:
         if signature_key is None and len(self._signatures) == 1:
             (signature_key,) = self._signatures
         return SignatureRunner(*self._signature(signature_key), self._enter)
+
+    # These four are private in LiteRT too, but scripts use them.
+
+    def _get_ops_details(self) -> list[Details]:
+        return list(map(self._get_op_details, range(len(self._main.graph.nodes))))
+
+    def _get_op_details(self, op_index: int) -> Details:
+        graph = self._main.graph
+        if not 0 <= op_index < len(graph.nodes):
+            raise InputError(f"expected a node index from 0 to {len(graph.nodes) - 1}, found {op_index}")
+        return node_details(graph, graph.nodes[op_index], int(op_index))
+
+    def _get_tensor_details(self, tensor_index: int, subgraph_index: int = 0) -> Details:
+        return self._subgraph(subgraph_index).details(int(tensor_index))
+
+    def _get_full_signature_list(self) -> dict[str, dict[str, dict[str, int]]]:
+        runners = {key: self.get_signature_runner(key) for key in self._signatures}
+        return {key: {"inputs": runner._inputs, "outputs": runner._outputs} for key, runner in runners.items()}
 
     def _signature(self, key: str | None) -> tuple[Signature, Tensors]:
         if key is None or key not in self._signatures:
@@ -158,6 +197,8 @@ class SignatureRunner:
         self, signature: Signature, tensors: Tensors, enter: Callable[[Tensors, dict[int, Shape]], Frame]
     ) -> None:
         self._tensors, self._enter = tensors, enter
+        self._subgraph_index = tensors.subgraph
+        """Private in LiteRT too, but ai-edge-quantizer reads it."""
         self._inputs = {name: tensors.outline.inputs[position] for name, position in sorted(signature.inputs)}
         self._outputs = {name: tensors.outline.outputs[position] for name, position in sorted(signature.outputs)}
 

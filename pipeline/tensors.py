@@ -23,7 +23,9 @@ _REMEMBERED_SHAPES = 16
 
 class Tensors:
     def __init__(self, file: ModelFile, subgraph: int) -> None:
-        self._file, self._subgraph, self.outline = file, subgraph, file.outlines[subgraph]
+        self._file = file
+        self.subgraph = subgraph
+        self.outline = file.outlines[subgraph]
         self._compile = lru_cache(_REMEMBERED_SHAPES)(lambda resized: file.compile(subgraph, dict(resized)))
         self._outer = dict(self.outline.tensors)
         self._shapes: dict[int, Shape] = {}
@@ -36,7 +38,7 @@ class Tensors:
 
     @property
     def graph(self) -> Subgraph:
-        return self._file.graphs[self._subgraph]
+        return self._file.graphs[self.subgraph]
 
     def _tensor(self, index: int) -> Tensor:
         if index in self._outer:
@@ -52,14 +54,16 @@ class Tensors:
         return tensor_details(self._tensor(index), index, self._shape(index))
 
     def resize(self, index: int, shape: Shape, strict: bool = False) -> None:
-        if index not in self.outline.inputs:
-            raise ExecutionError(f"expected one of the input tensors {list(self.outline.inputs)}, found {index}")
+        """Scripts resize outputs too. As in LiteRT, that lasts until allocation works out their real shapes."""
+        if index not in self.outline.inputs + self.outline.outputs:
+            expected = f"one of the inputs {list(self.outline.inputs)} or outputs {list(self.outline.outputs)}"
+            raise ExecutionError(f"expected {expected}, found {index}")
         tensor = self._tensor(index)
         stated, found = tensor.shape_signature or tensor.shape, f"found {list(shape)}"
         if min(shape, default=0) < 0:
-            raise ExecutionError(f"input '{tensor.name}': expected sizes of 0 or more, {found}")
+            raise ExecutionError(f"tensor '{tensor.name}': expected sizes of 0 or more, {found}")
         if strict and (len(shape) != len(stated) or any(a not in (-1, b) for a, b in zip(stated, shape, strict=True))):
-            raise ExecutionError(f"input '{tensor.name}': expected a shape that fits {list(stated)}, {found}")
+            raise ExecutionError(f"tensor '{tensor.name}': expected a shape that fits {list(stated)}, {found}")
         if shape != self._shape(index):
             self._shapes[index], self.frame = shape, None
             self._arrays.pop(index, None)
@@ -72,7 +76,7 @@ class Tensors:
         resized = ((at, self._shape(i)) for at, i in enumerate(inputs) if self._shape(i) != self._tensor(i).shape)
         model = self._compile(tuple(resized))
         outputs, kept = list(map(_zeros, model.outputs)), {i: self._arrays[i] for i in inputs if i in self._arrays}
-        self._arrays = dict(zip(self._file.results(self._subgraph), outputs, strict=True))
+        self._arrays = dict(zip(self._file.results(self.subgraph), outputs, strict=True))
         self._arrays |= dict(zip(inputs, map(_zeros, model.inputs), strict=True)) | kept
         self._shapes |= {index: array.shape for index, array in self._arrays.items()}
         self._find_state(model)
@@ -82,7 +86,7 @@ class Tensors:
 
     def _find_state(self, model: CompiledModel) -> None:
         """A resource variable is named `container:name`, and a variable tensor `main/7` or `g1/7`."""
-        self.resources, self._variables, own = {}, [], f"g{self._subgraph}" if self._subgraph else "main"
+        self.resources, self._variables, own = {}, [], f"g{self.subgraph}" if self.subgraph else "main"
         for variable in model._program.variables:
             now, first = (state[variable.offset :][: variable.size] for state in (model._state, model._program.state))
             function, _, index = variable.name.partition("/")

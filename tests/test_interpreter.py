@@ -1,5 +1,9 @@
 """`Interpreter`, call for call against LiteRT's."""
 
+import ctypes.util
+import inspect
+from importlib.metadata import version
+
 import numpy as np
 import pytest
 from ai_edge_litert import interpreter as litert
@@ -109,6 +113,38 @@ def test_wrong_arguments(tmp_path):
         tosajit.Interpreter(path, num_thread=2)
 
 
+def test_the_constructor_takes_litert_s_arguments_by_position():
+    ours, theirs = (list(inspect.signature(side.Interpreter).parameters) for side in (tosajit, litert))
+    assert ours == [*theirs, "options"]
+    interpreter = tosajit.Interpreter(None, dense(), [], 1, tosajit.OpResolverType.BUILTIN, *[False] * 6)
+    interpreter.allocate_tensors()
+    assert_same(run(interpreter, X), tosajit.compile(dense())(X))
+
+
+def test_the_names_beside_the_interpreter():
+    ours, theirs = ({kind.name: kind.value for kind in side.OpResolverType} for side in (tosajit, litert))
+    assert ours == theirs
+    assert tosajit.__version__ == version("tosajit")
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # from LiteRT's half-made delegate
+def test_a_delegate_fails_to_load_as_in_litert():
+    for side in (litert, tosajit):
+        with pytest.raises(OSError, match=r"libabsent\.so\.1"):
+            side.load_delegate("libabsent.so.1", {"device": "usb"})
+    with pytest.raises(ValueError, match="Failed to load delegate from"):
+        tosajit.load_delegate(ctypes.util.find_library("m"))
+
+
+def test_the_private_members_that_scripts_use():
+    interpreter = both(counter())
+    interpreter._get_op_details(np.int32(3)), interpreter._get_op_details.fails(99)
+    interpreter._get_tensor_details(np.int32(0), 1), interpreter._get_tensor_details.fails(99, 0)
+    for key in interpreter._get_full_signature_list():
+        index = interpreter.get_signature_runner(key)._subgraph_index
+        assert index.ours == index.theirs
+
+
 def test_before_allocation():
     interpreter = both(dense())
     assert "allocate_tensors()" in interpreter.invoke.fails()
@@ -158,6 +194,17 @@ def test_resizing():
         assert run(interpreter, random((batch, 8), "int8"))[0].shape == (batch, 5)
     for arguments in [(0, [3, 9], True), (0, [3, 8, 1], True), (99, [1, 8]), (0, [[1, 8]]), (0, [-1, 8])]:
         interpreter.resize_tensor_input.fails(*arguments)
+
+
+@pytest.mark.parametrize("stated", [[3, 5], [7]])
+def test_resizing_an_output_lasts_until_allocation(stated):
+    interpreter = both(dense())
+    interpreter.allocate_tensors()
+    interpreter.resize_tensor_input(0, [3, 8])
+    interpreter.resize_tensor_input(3, stated)
+    interpreter.get_output_details(), interpreter.invoke.fails()
+    interpreter.allocate_tensors()
+    assert run(interpreter, random((3, 8), "int8"))[0].shape == (3, 5)
 
 
 def test_shapes_that_do_not_fit_each_other():
