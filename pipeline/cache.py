@@ -29,6 +29,7 @@ from .native import aligned_bytes
 
 _CAPACITY = 2 << 30
 _WORTH_MAPPING = 1 << 20  # a mapping holds a file descriptor open
+_ROOT = 0
 _ABANDONED = 3600  # seconds after which a draft's writer is taken for dead
 
 # The folder may be one that holds the user's own files, so only these names are ever removed.
@@ -36,12 +37,16 @@ _ENTRY = re.compile(r"[0-9a-f]{64}\.entry")
 _DRAFT = re.compile(r"\.[0-9a-f]{64}\.[0-9a-f]+\.tmp")
 
 
-def folder() -> Path:
-    if chosen := os.environ.get("TOSAJIT_CACHE_DIR"):
-        return Path(chosen).expanduser()
-    from platformdirs import user_cache_path
+def folder() -> Path | None:
+    """None if it would be in the home of a user who has none."""
+    try:
+        if chosen := os.environ.get("TOSAJIT_CACHE_DIR"):
+            return Path(chosen).expanduser()
+        from platformdirs import user_cache_path
 
-    return user_cache_path("tosajit")
+        return user_cache_path("tosajit").expanduser()
+    except RuntimeError:
+        return None
 
 
 def key_of(*facts: object) -> str:
@@ -50,11 +55,13 @@ def key_of(*facts: object) -> str:
 
 
 def fetch(key: str) -> Any:
-    """An entry is machine code, so one that another user could have written is not read."""
+    """An entry is machine code, so one that any user but this one and root could have written is not read."""
+    if (place := folder()) is None:
+        return None
     try:
-        with (folder() / f"{key}.entry").open("rb", buffering=0) as file:
+        with os.fdopen(os.open(place / f"{key}.entry", os.O_RDONLY | os.O_NOFOLLOW), "rb", buffering=0) as file:
             status = os.fstat(file.fileno())
-            if status.st_uid != os.geteuid() or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+            if status.st_uid not in (os.geteuid(), _ROOT) or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
                 return None
             with suppress(OSError):
                 os.utime(file.fileno())  # the least recently used go first
@@ -68,18 +75,25 @@ def fetch(key: str) -> Any:
 
 
 def store(key: str, records: object) -> None:
-    place, pieces = folder(), list(entries.encode(records, key))
-    if (room := _capacity() - sum(map(len, pieces))) < 0:
+    pieces = list(entries.encode(records, key))
+    if (room := _capacity() - sum(map(len, pieces))) < 0 or (place := folder()) is None:
         return
     with suppress(OSError):
-        place.mkdir(0o700, parents=True, exist_ok=True)
+        mode = 0o755 if _is_for_everyone(place) else 0o700
+        place.mkdir(mode, parents=True, exist_ok=True)
         status = place.stat()
-        if status.st_uid != os.geteuid() or status.st_mode & stat.S_IWOTH:
+        if status.st_uid not in (os.geteuid(), _ROOT) or status.st_mode & stat.S_IWOTH:
             warnings.warn(f"tosajit caches nothing in '{place}', since other users can write to it", stacklevel=1)
             return
         _shrink(place, room)
-        with replacing(place / f"{key}.entry", 0o600) as file:
+        with replacing(place / f"{key}.entry", mode & 0o666) as file:
             file.writelines(pieces)
+
+
+def _is_for_everyone(place: Path) -> bool:
+    """What root stores outside its own home is for other users, as when a container's image is built."""
+    home = os.path.expanduser("~root")  # noqa: PTH111 (pathlib's fails where there is no list of users)
+    return os.geteuid() == _ROOT and not place.resolve().is_relative_to(home)
 
 
 def _capacity() -> int:
@@ -107,8 +121,10 @@ def _compiler() -> tuple[object, ...]:
     """Our own source, and what tells the versions of the libraries that shape the code without importing MLIR."""
     digest = hashlib.sha256()
     roots = [Path(file).parent for file in (__file__, dialects.__file__, passes.__file__)]
-    for file in sorted({file for root in roots for file in root.rglob("*") if file.suffix in (".py", ".ll")}):
-        digest.update(file.read_bytes())
+    files = {(place, name) for root in roots for place, _, names in os.walk(root) for name in names}
+    for place, name in sorted(files):
+        if name.endswith((".py", ".ll")):
+            digest.update(Path(place, name).read_bytes())
     spec = find_spec("mlir")
     homes = spec.submodule_search_locations or () if spec else ()
     mlir = sorted((file.name, file.stat().st_size) for home in homes for file in Path(home).glob("_mlir_libs/lib*"))

@@ -1,6 +1,7 @@
 """The disk cache."""
 
 import os
+import pwd
 import shutil
 import signal
 from dataclasses import fields
@@ -115,7 +116,8 @@ def test_an_entry_under_another_name_is_not_used(folder):
     assert_runs()
 
 
-def test_it_is_private(folder, builds):
+def test_it_is_private(folder, builds, monkeypatch):
+    monkeypatch.setattr(cache, "_ROOT", -1)  # whoever runs the tests is an ordinary user
     assert_runs()
     (entry,) = folder.iterdir()
     assert (folder.stat().st_mode & 0o777, entry.stat().st_mode & 0o777) == (0o700, 0o600)
@@ -123,6 +125,56 @@ def test_it_is_private(folder, builds):
     with pytest.warns(UserWarning, match="other users can write to it"):
         assert_runs()
     assert len(builds) == 2
+
+
+@pytest.mark.parametrize(("umask", "modes"), [(0o022, (0o755, 0o644)), (0, (0o755, 0o644)), (0o077, (0o700, 0o600))])
+@pytest.mark.filterwarnings("error")
+def test_what_root_stored_serves_other_users(umask, modes, folder, builds, monkeypatch):
+    root = os.geteuid()
+    monkeypatch.setattr(cache, "_ROOT", root)
+    before = os.umask(umask)
+    assert_runs()
+    os.umask(before)
+    (entry,) = folder.iterdir()
+    assert (folder.stat().st_mode & 0o777, entry.stat().st_mode & 0o777) == modes
+    monkeypatch.setattr(os, "geteuid", lambda: root + 1)
+    assert_runs()
+    assert len(builds) == 1
+    entry.chmod(0o664)
+    assert_runs()
+    assert len(builds) == 2
+
+
+def test_what_root_stores_in_its_home_is_private(folder, monkeypatch):
+    monkeypatch.setattr(cache, "_ROOT", os.geteuid())
+    monkeypatch.setattr(pwd, "getpwnam", lambda name: pwd.struct_passwd((name, "", 0, 0, "", str(folder.parent), "")))
+    assert_runs()
+    assert [path.stat().st_mode & 0o777 for path in (folder, *folder.iterdir())] == [0o700, 0o600]
+
+
+def test_what_another_user_stored_or_linked_is_not_read(folder, builds, monkeypatch):
+    assert_runs()
+    (entry,) = folder.iterdir()
+    entry.symlink_to(entry.rename(folder / "elsewhere"))
+    assert_runs()
+    assert len(builds) == 2
+    monkeypatch.setattr(cache, "_ROOT", -1)
+    monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+    with pytest.warns(UserWarning, match="other users can write to it"):
+        assert_runs()
+    assert len(builds) == 3
+
+
+@pytest.mark.parametrize("chosen", ["", "~/cache"])
+def test_a_user_without_a_home(chosen, tmp_path, monkeypatch):
+    monkeypatch.setenv("TOSAJIT_CACHE_DIR", chosen)
+    for name in ("HOME", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
+    monkeypatch.chdir(tmp_path)
+    assert_runs()
+    tosajit.Interpreter(model_content=dense()).allocate_tensors()
+    assert not list(tmp_path.iterdir())
 
 
 def test_it_is_bounded_and_removes_only_its_own_files(folder, builds, monkeypatch):
@@ -178,8 +230,10 @@ def test_a_read_only_folder(folder, builds, monkeypatch):
         raise OSError(30, "Read-only file system")
 
     assert_runs()
-    for call in ("open", "utime", "unlink"):  # permissions would not stop root
+    for call in ("utime", "unlink"):  # permissions would not stop root
         monkeypatch.setattr(os, call, refuse)
+    real_open = os.open
+    monkeypatch.setattr(os, "open", lambda path, flags, *_: (refuse if flags & os.O_CREAT else real_open)(path, flags))
     assert_runs(), assert_runs(opt_level=0)
     monkeypatch.undo()
     assert (len(builds), len(list(folder.iterdir()))) == (2, 1)
