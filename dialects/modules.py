@@ -1,8 +1,6 @@
 """Creating, walking, verifying and printing modules of any stage."""
 
-import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any
 
 from mlir import ir
@@ -21,22 +19,6 @@ _DIALECTS = ["func", "quant", "tosa", "tensor", "arith", "math", "scf", "vector"
 
 # The bindings look for a dialect's Python module at each op until they find it. Here are `tfl` and `kernel`.
 binding_globals.append_dialect_search_prefix(__package__)
-
-
-@contextmanager
-def without_op_classes() -> Iterator[None]:
-    """Keep the bindings from importing a class for every op of each dialect that they meet, which takes 0.1 s.
-
-    Nothing here needs those classes. Another thread might, and the setting is the process's.
-    """
-    if threading.active_count() > 1:
-        yield
-        return
-    places, binding_globals.dialect_search_modules = binding_globals.dialect_search_modules, []
-    try:
-        yield
-    finally:
-        binding_globals.dialect_search_modules = places
 
 
 def new_context() -> ir.Context:

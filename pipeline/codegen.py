@@ -5,21 +5,27 @@ import weakref
 from importlib import resources
 
 import llvmlite.binding as llvm
-from llvmlite.binding import ffi
 from mlir import ir
 from mlir._mlir_libs import _mlirDialectsLLVM
 
 from tosajit.dialects.modules import functions, run_upstream
 from tosajit.dialects.target import Target
 
+from .llvmlite_private import PassManager, emit_object
+
 _TO_LIBM = "convert-math-to-llvm, convert-math-to-libm"  # for what plain loops call and LLVM has no intrinsic for
 _TO_CALLS_AND_BRANCHES = "convert-scf-to-cf, convert-func-to-llvm{use-bare-ptr-memref-call-conv}"
 
 # What a spinning thread does between looks.
 _RELAX = {
-    "x86_64": "define void @tosajit_relax() nounwind { call void @llvm.x86.sse2.pause() ret void }",
-    "aarch64": "define void @tosajit_relax() nounwind { call void @llvm.aarch64.isb(i32 15) ret void }",
+    "x86_64": "define void @tosajit_relax() { call void @llvm.x86.sse2.pause() ret void }",
+    "aarch64": "define void @tosajit_relax() { call void @llvm.aarch64.isb(i32 15) ret void }",
 }
+
+# As `-fno-plt` does, for the calls of libc and libm that LLVM adds by itself.
+_LIBRARY_CALLS_BY_TABLE = """
+!llvm.module.flags = !{!0}
+!0 = !{i32 7, !"RtLibUseGOT", i32 1}"""
 
 
 def to_llvm(module: ir.Module) -> str:
@@ -44,25 +50,6 @@ def _translate(op: ir.Operation) -> str:
         ctypes.CDLL(None).free(pointer(text))
 
 
-class _PassManager(llvm.ModulePassManager):  # type: ignore[misc]
-    """llvmlite's own is never freed, because the base class with an empty `_dispose` comes first."""
-
-    _dispose = llvm.NewPassManager._dispose
-
-
-def _emit_object(machine: llvm.TargetMachine, code: llvm.ModuleRef) -> bytes:
-    """What `machine.emit_object` does, without llvmlite's one lock: units share neither context nor machine."""
-    locked = ffi.lib.LLVMPY_TargetMachineEmitToMemory
-    emit = ctypes.CFUNCTYPE(locked.restype, *locked.argtypes)(("LLVMPY_TargetMachineEmitToMemory", ffi.lib))
-    with ffi.OutputString() as error:
-        if not (buffer := emit(machine, code, True, error)):
-            raise RuntimeError(str(error))
-    try:
-        return ctypes.string_at(ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer))
-    finally:
-        ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
-
-
 class Unit:
     """One optimised LLVM module, in a context of its own."""
 
@@ -79,11 +66,23 @@ class Unit:
             self.link(resources.files(__package__).joinpath("pool.ll").read_text())
             self.link(_RELAX[target.architecture])
         # The kernels come tiled, unrolled and with their invariants lifted, so little else pays for its time.
-        passes = _PassManager()
+        passes = PassManager()
         passes.add_instruction_combine_pass()
         passes.add_simplify_cfg_pass()
         passes.add_loop_rotate_pass()
         passes.run(self.code, llvm.create_pass_builder(self._machine, llvm.create_pipeline_tuning_options(1)))
+        if target.architecture == "x86_64":
+            self._call_by_table()
+
+    def _call_by_table(self) -> None:
+        """Read the address of each outside function from the global offset table, so that it may be at any distance.
+
+        The JIT's linker would add stubs that do the same, but reserves no memory for their entries in the table.
+        """
+        self.link(_LIBRARY_CALLS_BY_TABLE)
+        for function in self.code.functions:
+            if function.is_declaration and not function.name.startswith("llvm."):
+                function.add_function_attribute("nonlazybind")
 
     def _parse(self, text: str) -> llvm.ModuleRef:
         code = llvm.parse_assembly(text, self._context)
@@ -98,7 +97,7 @@ class Unit:
 
     def object_code(self) -> bytes:
         """This uses up the unit."""
-        return _emit_object(self._machine, self.code)
+        return emit_object(self._machine, self.code)
 
 
 def llvm_triple(target: Target) -> str:

@@ -11,12 +11,13 @@ from tosajit.dialects.attributes import borrowing
 from tosajit.dialects.errors import InputError, NodeSupport
 from tosajit.dialects.limits import budget
 from tosajit.dialects.locations import layers_of
-from tosajit.dialects.modules import STAGES, stage_of, to_text, walk, without_op_classes
+from tosajit.dialects.modules import STAGES, stage_of, to_text, walk
 from tosajit.dialects.names import node_of
 
 from . import building, stages
 from .excerpts import excerpts, key_of
 from .loading import load_module
+from .locks import compiling, stop_if_ending
 from .options import InputShapes, Options
 from .printing import abridged
 from .program import Program
@@ -27,17 +28,18 @@ from .support import TosaTarget, node_support
 from .taps import entry_of, named_module
 
 
+@compiling()
 def build(source: Source, shapes: InputShapes | None, options: Options, observers: Sequence[Observer] = ()) -> Program:
     unseen = not observers and options.opt_level  # upstream's patterns, like observers, read constants from the IR
     make = building.in_one_piece if observers or options.exported else building.in_batches
     with (
-        without_op_classes(),
         borrowing() if unseen else nullcontext(),
         _loaded(source, shapes, options, "asm", observers) as (module, observe),
     ):
         return make(module, options, observe)
 
 
+@compiling()
 def lower(
     source: Source, to: str, shapes: InputShapes | None, options: Options, observers: Sequence[Observer] = ()
 ) -> ir.Module | str:
@@ -52,6 +54,7 @@ def lower(
         return building.listing(module, to, options, observe) if to in ("llvm", "asm") else module
 
 
+@compiling()
 def lower_node(
     source: Source,
     to: str,
@@ -77,6 +80,7 @@ def lower_node(
     return "\n".join(found or [f"{comment} Node {node} has no code at stage {to}: it is folded away, or unused.\n"])
 
 
+@compiling()
 def check(
     source: Source, shapes: InputShapes, signature: str | None, target: TosaTarget | None = None
 ) -> list[NodeSupport]:
@@ -92,6 +96,7 @@ def _loaded(
     with progress(to) as show, budget(len(source.content)):
 
         def observe(name: str, stage: str, printed: Callable[[], str]) -> None:
+            stop_if_ending()
             for observer in (show, *observers):
                 observer(name, stage, printed)
 

@@ -1,12 +1,12 @@
 """A TFLite file behind an `Interpreter`: read no further than it has to be, and compiled one subgraph at a time."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 from tosajit.dialects.errors import ModelError
 
-from . import api, cache
+from . import api, cache, mlir_libraries
+from .locks import compiling
 from .outline import Outline
 from .runtime import CompiledModel
 from .sources import Source
@@ -21,16 +21,20 @@ class ModelFile:
         if source.kind != "tflite":
             raise ModelError("expected a TFLite model, found IR, which has no tensor indices: use `tosajit.compile`")
         self._source, self._keep_all, self._options = source, keep_all, options
+        self._graphs: list[Subgraph] | None = None
+        self.outlines = self._outlines()
 
-    @cached_property
+    @property
     def graphs(self) -> list[Subgraph]:
-        from .tflite import reader
+        if self._graphs is None:
+            with compiling(), self._source.blamed():
+                from .tflite import reader
 
-        with self._source.blamed():
-            return reader.read(self._source.content)
+                self._graphs = reader.read(self._source.content)
+        return self._graphs
 
-    @cached_property
-    def outlines(self) -> tuple[Outline, ...]:
+    @compiling()
+    def _outlines(self) -> tuple[Outline, ...]:
         key = self._options.get("cache", True) and cache.key_of(self._source.digest)
         if key and (found := cache.fetch(key)):
             return found
@@ -53,8 +57,10 @@ class ModelFile:
         key = self.outlines[subgraph].signatures[0].key if subgraph else None
         if not self._keep_all:
             return api.compile(self._source, input_shapes=shapes, signature=key, **self._options)
-        from .tflite.importer import import_model
-
         graphs = self.graphs.copy()
         graphs[subgraph] = replace(graphs[subgraph], outputs=self.results(subgraph))
-        return api.compile(import_model(graphs, shapes, key), signature=key, **self._options)
+        mlir_libraries.load()
+        with compiling():
+            from .tflite.importer import import_model
+
+            return api.compile(import_model(graphs, shapes, key), signature=key, **self._options)

@@ -6,7 +6,12 @@ from collections.abc import Callable
 import llvmlite.binding as llvm
 import numpy as np
 
+from . import llvmlite_private
+from .locks import compiling, hold_at_fork
+
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)  # a call through it releases the GIL
+
+hold_at_fork(llvmlite_private.LOCK)
 
 
 def aligned_bytes(size: int, alignment: int = 64) -> np.ndarray:
@@ -18,14 +23,17 @@ def aligned_bytes(size: int, alignment: int = 64) -> np.ndarray:
 class NativeCode:
     """Object files, linked in memory until this object goes.
 
-    Callers come first: LLVM reaches a symbol that it has not seen yet through a stub, which works at any distance.
+    Code reaches its constants by 32-bit offsets, so each file's sections must lie together however full the address
+    space is. llvmlite's memory manager maps them as one block, where LLVM's would map each kind apart. Calls out of a
+    file work at any distance: on x86-64 by a table in that block (see `Unit`), and on AArch64 by a stub.
     """
 
+    @compiling()
     def __init__(self, *objects: bytes) -> None:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         machine = llvm.Target.from_default_triple().create_target_machine()
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine, use_lmm=True)
         for content in objects:
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(content))
         self._engine.finalize_object()

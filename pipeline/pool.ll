@@ -27,7 +27,7 @@ declare i32 @sched_yield()
 declare void @tosajit_relax()
 
 ; Run pieces %from to %to of a share. A thread's pieces of its own share follow one another.
-define internal void @run_pieces(ptr %pool, i64 %share, i64 %thread, i64 %from, i64 %to) nounwind {
+define internal void @run_pieces(ptr %pool, i64 %share, i64 %thread, i64 %from, i64 %to) nounwind uwtable {
   %step.p = getelementptr %Pool, ptr %pool, i32 0, i32 1
   %frame.p = getelementptr %Pool, ptr %pool, i32 0, i32 2
   %tasks.p = getelementptr %Pool, ptr %pool, i32 0, i32 3
@@ -55,7 +55,7 @@ define internal void @run_pieces(ptr %pool, i64 %share, i64 %thread, i64 %from, 
 }
 
 ; Take half of a share's free pieces and run them, until none is free.
-define internal void @drain(ptr %pool, i64 %epoch, i64 %pieces, i64 %share, i64 %thread) nounwind {
+define internal void @drain(ptr %pool, i64 %epoch, i64 %pieces, i64 %share, i64 %thread) nounwind uwtable {
 entry:
   %claim = getelementptr %Pool, ptr %pool, i32 0, i32 15, i64 %share, i32 0
   %own = icmp eq i64 %share, %thread
@@ -107,7 +107,7 @@ out:
 }
 
 ; Drain this thread's share and then the others. In a job of whole shares, only the caller looks at the others.
-define internal void @take_part(ptr %pool, i64 %epoch, i64 %thread) nounwind {
+define internal void @take_part(ptr %pool, i64 %epoch, i64 %thread) nounwind uwtable {
 entry:
   %threads.p = getelementptr %Pool, ptr %pool, i32 0, i32 4
   %pieces.p = getelementptr %Pool, ptr %pool, i32 0, i32 6
@@ -131,7 +131,7 @@ out:
 }
 
 ; Count up the epoch, and wake the workers that sleep.
-define i64 @tosajit_publish(ptr %pool) nounwind {
+define i64 @tosajit_publish(ptr %pool) nounwind uwtable {
   %last = atomicrmw add ptr %pool, i64 1 seq_cst
   %sleepers.p = getelementptr %Pool, ptr %pool, i32 0, i32 11
   %sleepers = load atomic i64, ptr %sleepers.p seq_cst, align 8
@@ -150,7 +150,7 @@ out:
 }
 
 ; Run tasks 0 to %tasks of a step, in about %wanted pieces. If another caller has the pool, this one works alone.
-define void @tosajit_share(ptr %pool, ptr %step, ptr %frame, i64 %tasks, i64 %wanted) nounwind {
+define void @tosajit_share(ptr %pool, ptr %step, ptr %frame, i64 %tasks, i64 %wanted) nounwind uwtable {
   %busy = getelementptr %Pool, ptr %pool, i32 0, i32 10
   %taken = atomicrmw xchg ptr %busy, i64 1 acquire
   %ours = icmp eq i64 %taken, 0
@@ -201,7 +201,7 @@ out:
 }
 
 ; A worker spins for a while after each job, since the next step usually follows at once, and then sleeps.
-define ptr @tosajit_work(ptr %seat) nounwind {
+define ptr @tosajit_work(ptr %seat) nounwind uwtable {
 entry:
   %pool.p = getelementptr %Seat, ptr %seat, i32 0, i32 1
   %number.p = getelementptr %Seat, ptr %seat, i32 0, i32 2

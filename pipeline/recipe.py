@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from . import cache
+from . import cache, mlir_libraries
 from .cpus import host
 from .files import AnyPath
+from .locks import compiling
 from .options import Options
 from .program import Program
 from .sources import Source
-from .starting import importing
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,19 +21,23 @@ class Recipe:
 
     def program(self, dump_dir: AnyPath | None = None) -> Program:
         """From the cache, unless the stages are to be dumped."""
-        key = self.cached and cache.key_of(self.source.digest, self.input_shapes, self.options)
-        if key and dump_dir is None and (found := cache.fetch(key)):
-            return found
-
-        with importing():
-            from . import driver
-            from .dumps import Dump
-
-        dumps = [] if dump_dir is None else [Dump(Path(dump_dir))]
-        program = driver.build(self.source, self.input_shapes, self.options, dumps)
+        with compiling():
+            key = self.cached and cache.key_of(self.source.digest, self.input_shapes, self.options)
+            if key and dump_dir is None and (found := cache.fetch(key)):
+                return found
+        mlir_libraries.load()
+        program = self._build(dump_dir)
         if key:
             cache.store(key, program)
         return program
+
+    @compiling()
+    def _build(self, dump_dir: AnyPath | None) -> Program:
+        from . import driver
+        from .dumps import Dump
+
+        dumps = [] if dump_dir is None else [Dump(Path(dump_dir))]
+        return driver.build(self.source, self.input_shapes, self.options, dumps)
 
     def for_host(self) -> "Recipe":
         return replace(self, options=replace(self.options, target=host()))

@@ -1,6 +1,7 @@
 """Running a compiled model. Nothing here needs MLIR."""
 
 import ctypes
+import os
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -15,6 +16,7 @@ from tosajit.dialects.frame import ENTRY, STOPPED, Slot
 from tosajit.dialects.names import node_of
 from tosajit.dialects.signature import TensorInfo
 
+from .locks import new_lock
 from .native import NativeCode, aligned_bytes
 from .program import Program
 from .recipe import Recipe
@@ -123,6 +125,10 @@ class CompiledModel:
     def __init__(self, program: Program, threads: int = 1, recipe: Recipe | None = None) -> None:
         self._recipe, self._asked_threads = recipe, threads
         self._code = NativeCode(*program.objects)
+        if os.environ.get("TOSAJIT_PERF_MAP", "0") not in ("", "0"):
+            from . import perf_map
+
+            perf_map.add(self._code, program)
         self._threads = min(threads, cores()) if program.threaded else 1
         self._pool = Pool(self._code, self._threads) if program.threaded else None
         self._idle: list[Frame] = []
@@ -130,7 +136,7 @@ class CompiledModel:
 
     def _adopt(self, program: Program) -> None:
         self._program, self._state = program, aligned_bytes(program.state.size)
-        self._turn = threading.Lock() if program.variables else nullcontext()
+        self._turn = new_lock() if program.variables else nullcontext()
         self._positions = {name: i for signature in program.signatures for name, i in signature.inputs}
         self._positions |= {info.name: i for i, info in reversed(list(enumerate(program.inputs)))}
         self.reset()

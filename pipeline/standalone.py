@@ -16,6 +16,13 @@ from .program import Program
 
 _BYTE, _INT, _POINTER = ir.IntType(8), ir.IntType(32), ir.PointerType()
 
+_DEBUG_INFORMATION = """
+!llvm.dbg.cu = !{!0}
+!llvm.module.flags = !{!2}
+!0 = distinct !DICompileUnit(language: DW_LANG_C, file: !1, emissionKind: LineTablesOnly)
+!1 = !DIFile(filename: "tosajit", directory: "")
+!2 = !{i32 2, !"Debug Info Version", i32 3}"""
+
 
 def checked_name(name: str) -> str:
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) or f"{name}_run" == ENTRY:
@@ -60,8 +67,15 @@ def add_interface(unit: Unit, program: Program, name: str) -> None:
 
     unit.link(str(module))
     unit.code.get_function(ENTRY).linkage = "internal"
-    for each in unit.code.functions:
-        each.add_function_attribute("nounwind")  # or 32-bit Arm would need the unwinder's library
+    if program.target.architecture == "armv7":
+        _unwind_by_dwarf(unit)
+
+
+def _unwind_by_dwarf(unit: Unit) -> None:
+    """32-bit Arm's own unwind tables need the unwinder's library. With any debug information it gets `.debug_frame`."""
+    unit.link(_DEBUG_INFORMATION)
+    for function in unit.code.functions:
+        function.add_function_attribute("nounwind")
 
 
 def header(program: Program, name: str) -> str:

@@ -1,10 +1,17 @@
 """All that the compiler and the runtime ask of Linux or macOS in particular."""
 
 import ctypes
+import math
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
 _AT_HWCAP, _AT_HWCAP2 = 16, 26
+
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_CGROUPS = Path("/sys/fs/cgroup")
 
 # LLVM's name for a feature: where Linux reports it, and what macOS calls it.
 _ARM_FEATURES = {
@@ -35,5 +42,28 @@ def arm_features() -> dict[str, bool]:
 
 
 def cores() -> int:
-    """Those that this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that this process may run on, and that its container's quota of CPU time can keep busy."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([allowed, *_quotas()])
+
+
+def _quotas() -> Iterator[int]:
+    """In cores, of the process's control group and those above it. A container may see its own group as the root."""
+    try:
+        memberships = os.fsdecode(_OWN_CGROUPS.read_bytes()).splitlines()
+    except OSError:
+        return
+    for membership in memberships:
+        _, controllers, group = membership.split(":", 2)
+        if not controllers:  # version 2
+            root, files = _CGROUPS, ["cpu.max"]
+        elif "cpu" in controllers.split(","):
+            root, files = _CGROUPS / "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        else:
+            continue
+        own = Path(group.lstrip("/"))
+        for folder in (own, *own.parents):
+            with suppress(OSError):
+                quota, period = (word for file in files for word in (root / folder / file).read_text().split())
+                if quota not in ("max", "-1"):
+                    yield math.ceil(int(quota) / int(period))

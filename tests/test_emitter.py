@@ -64,32 +64,14 @@ def test_the_process_is_left_as_it_was_even_by_an_interruption(where, monkeypatc
     assert process_state() == before
 
 
-def test_a_first_compilation_leaves_the_collector_and_the_op_classes_working(tmp_path):
+def test_a_first_compilation_leaves_the_settings_of_python_alone(tmp_path):
     (tmp_path / "model").write_bytes(chain(2))
     code = """if True:
-        import gc, sys, weakref, tosajit
-        cycle = type("Cycle", (), {})()
-        cycle.self, watched = cycle, weakref.ref(cycle)
-        frozen = gc.get_freeze_count()
-        tosajit.compile(sys.argv[1], cache=False)
-        imported = "mlir.dialects.llvm" in sys.modules
-        del cycle
-        gc.collect()
-        function = tosajit.lower(sys.argv[1], "tosa").body.operations[0]
-        print(imported, gc.isenabled(), gc.get_freeze_count() - frozen, watched(), type(function).__name__)"""
-    assert run_python(code, tmp_path / "model") == "False True 0 None FuncOp"
-
-
-def test_a_program_can_use_the_tflite_package_before_or_after_compiling(tmp_path):
-    (tmp_path / "model").write_bytes(chain(2))
-    code = """if True:
-        import pathlib, sys, tosajit
-        content = pathlib.Path(sys.argv[1]).read_bytes()
-        tosajit.compile(content, cache=False)
-        imported = "tflite" in sys.modules
-        import tflite
-        print(imported, tflite.Model.GetRootAs(content).Subgraphs(0).OperatorsLength(), len(tosajit.check(content)))"""
-    assert run_python(code, tmp_path / "model") == "False 3 3"
+        import gc, sys
+        gc.disable = gc.freeze = sys.setswitchinterval = None
+        import tosajit
+        print(len(tosajit.compile(sys.argv[1], cache=False).inputs))"""
+    assert run_python(code, tmp_path / "model") == "2"
 
 
 def test_offsets_too_large_to_state_in_an_op(monkeypatch):

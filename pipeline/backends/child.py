@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import threading
 import weakref
 from collections.abc import Sequence
 from multiprocessing import Pipe
@@ -15,6 +14,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from tosajit.dialects.errors import ExecutionError
+
+from ..locks import new_lock
 
 
 class Excerpt(NamedTuple):
@@ -31,7 +32,8 @@ class Child:
     """It starts at the first request, and again after a crash or a `fork`. `content` is the TFLite model, if any."""
 
     def __init__(self, content: bytes = b"") -> None:
-        self._content, self._turn = content, threading.Lock()
+        self._content = content
+        self._turn = new_lock()
         self._owner: int | None = None
 
     def run_tosa(self, flatbuffer: bytes, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
