@@ -36,12 +36,17 @@ def test_loading_where_free_pages_are_gigabytes_apart(threads):
         load = lambda: tosajit.compile(sys.argv[1], threads=int(sys.argv[2]))
         load()
         kept, x = [], np.arange(64, dtype=np.int8).reshape(1, 8, 8, 1)
-        for pages in range(1, 40):
-            hole = mmap.mmap(-1, pages * mmap.PAGESIZE)
-            kept.append(mmap.mmap(-1, 5 << 30, mmap.MAP_PRIVATE, prot=0))
-            hole.close()
+        fill = lambda pages: kept.extend(mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE) for _ in range(pages))
+        for pages in (1, 2, 3, 4):
+            fill(2000)
+            holes = []
+            for _ in range(50):
+                holes.append(mmap.mmap(-1, pages * mmap.PAGESIZE))
+                kept.append(mmap.mmap(-1, 5 << 30, mmap.MAP_PRIVATE, prot=0))
+                fill(512)  # what aligning it left free
+            holes.clear()
             kept.append(load())
-        print(*{str(model(x)[0]) for model in kept[1::2]})"""
+        print(*{str(model(x)[0]) for model in kept if callable(model)})"""
     (expected,) = litert(DIGITS.read_bytes())(np.arange(64, dtype=np.int8).reshape(1, 8, 8, 1))
     assert run_python(code, DIGITS, threads) == str(expected)
 
