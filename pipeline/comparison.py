@@ -1,8 +1,10 @@
 """Each node's result beside LiteRT's."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 from mlir import ir
@@ -17,7 +19,7 @@ from . import api
 from .backends.child import Child, Excerpt
 from .extras import require_extra
 from .sources import Source
-from .taps import entry_of, set_outputs
+from .taps import entry_of, tap_nodes
 from .tflite import reader
 from .tflite.records import Subgraph
 from .timing import sample_inputs
@@ -62,6 +64,15 @@ class Comparison:
         return asdict(self, dict_factory=finite) | {"first": self.first and self.first.index, "matches": self.matches}
 
 
+class _Distance(NamedTuple):
+    values: int
+    differing: int
+    largest: float
+
+
+_DIFFERING = attrgetter("differing", "largest")
+
+
 def compare(
     source: Source,
     inputs: Sequence[ArrayLike] | None,
@@ -82,22 +93,14 @@ def compare(
     passes = [passes] if isinstance(passes, str) or callable(passes) else list(passes)
     module = api.load(source, input_shapes=input_shapes, signature=signature)
     subgraph, function = entry_of(module, signature)
-    graph, ops = reader.read(source.content)[subgraph], tfl.nodes(function)
+    graph = reader.read(source.content)[subgraph]
+    operators = [tfl.operator_of(op) for op in tfl.nodes(function)]
+    model = api.compile(api.run_passes(module, passes), **options)
+    arrays = sample_inputs(model.inputs) if inputs is None else model._checked(inputs, {})
 
     # XNNPACK takes a layer only if its weights are constant, which they no longer are once they are an output.
     hidden = _computed_constants(graph) if against == "xnnpack" else set()
-    taps = {
-        tensor: value
-        for node, op in zip(graph.nodes, ops, strict=True)
-        for tensor, value in zip(node.outputs, op.results, strict=True)
-        if graph.tensors[tensor].dtype in ANY and tensor not in hidden
-    }
-    labels = [(i, name, layer_name(layer_type(name), i, subgraph)) for i, name in enumerate(map(tfl.operator_of, ops))]
-    set_outputs(function, [(str(tensor), value) for tensor, value in taps.items()])
-
-    whole = api.load(source, input_shapes=input_shapes, signature=signature)
-    model, probe = (api.compile(api.run_passes(m, passes), **options) for m in (whole, module))
-    arrays = sample_inputs(model.inputs) if inputs is None else model._checked(inputs, {})
+    tensors = [t for node in graph.nodes for t in node.outputs if graph.tensors[t].dtype in ANY and t not in hidden]
     with Child(source.content) as litert:
 
         def theirs(tensors: Iterable[int]) -> dict[int, np.ndarray]:
@@ -105,17 +108,66 @@ def compare(
             excerpt = Excerpt(subgraph, tuple(range(len(graph.nodes))), graph.inputs, wanted, against == "xnnpack")
             return dict(zip(wanted, litert.run_litert(excerpt, arrays), strict=True))
 
-        ends, inner = theirs(graph.outputs), theirs(taps) if taps else {}
-    ours = dict(zip(taps, probe(*arrays), strict=True))
-    nodes = [
-        Difference(*label, *_distance([(ours[t], inner[t]) for t in node.outputs if t in taps], tolerance))
-        for label, node in zip(labels, graph.nodes, strict=True)
-    ]
+        ends = theirs(graph.outputs)
+        inner = theirs(tensors) if tensors else {}
+
+    tapped = tap_nodes(module, subgraph, signature)
+    ours = defaultdict(list)
+    for index, result in zip(tapped, api.compile(module, **options)(*arrays), strict=True) if tapped else ():
+        ours[index].append(result)
+
+    nodes = []
+    for index, operator in enumerate(operators):
+        own = [inner[t] for t in graph.nodes[index].outputs if t in inner]
+        if passes:
+            absorbed = [inner[t] for t in _absorbed(graph, index, ours) if t in inner]
+            distances = _closest(ours.get(index, []), own + absorbed, tolerance)[: len(own)]
+        else:
+            distances = [_distance(*pair, tolerance) for pair in zip(ours.get(index, []), own, strict=False)]
+        name = layer_name(layer_type(operator), index, subgraph)
+        nodes.append(Difference(index, operator, name, *_total(distances)))
     outputs = [
-        Difference(i, None, graph.tensors[tensor].name, *_distance([(result, ends[tensor])], tolerance))
+        Difference(i, None, graph.tensors[tensor].name, *_distance(result, ends[tensor], tolerance))
         for i, (tensor, result) in enumerate(zip(graph.outputs, model(*arrays), strict=True))
     ]
     return Comparison(against, tuple(nodes), tuple(outputs))
+
+
+def _absorbed(graph: Subgraph, index: int, remaining: Container[int]) -> list[int]:
+    """The results of the removed nodes that followed a node. A pass may have given it their work."""
+    reached = set(graph.nodes[index].outputs)
+    found: list[int] = []
+    for i, node in enumerate(graph.nodes[index + 1 :], index + 1):
+        if i not in remaining and not reached.isdisjoint(node.inputs):
+            reached.update(node.outputs)
+            found += node.outputs
+    return found
+
+
+def _closest(ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray], tolerance: float) -> list[_Distance]:
+    """How far each of our values is from the tensor that it is most like, least first.
+
+    After a user's passes only the node is known, not which tensor a value stands for. One that fits none is left out.
+    """
+    found = []
+    for values in ours:
+        fitting = [(held, tensor) for tensor in theirs if (held := _held_as(values, tensor)) is not None]
+        if fitting:
+            found.append(min((_distance(held, tensor, tolerance) for held, tensor in fitting), key=_DIFFERING))
+    return sorted(found, key=_DIFFERING)
+
+
+def _held_as(values: np.ndarray, tensor: np.ndarray) -> np.ndarray | None:
+    """The values in a tensor's shape and type. TOSA holds uint8 as int8 less 128, and may hold int64 as int32."""
+    if values.size != tensor.size:
+        return None
+    values = values.reshape(tensor.shape)
+    match values.dtype.name, tensor.dtype.name:
+        case "int8", "uint8":
+            return values.view(np.uint8) ^ 128
+        case "int32", "int64":
+            return values.astype(np.int64)
+    return values if values.dtype == tensor.dtype else None
 
 
 def _computed_constants(graph: Subgraph) -> set[int]:
@@ -126,20 +178,17 @@ def _computed_constants(graph: Subgraph) -> set[int]:
     return constants
 
 
-def _distance(pairs: Sequence[tuple[np.ndarray, np.ndarray]], tolerance: float) -> tuple[int, int, float]:
-    """How many values there are, how many differ, and by how much at most."""
-    values, differing, largest = 0, 0, 0.0
-    for ours, theirs in pairs:
-        values += theirs.size
-        if ours.shape != theirs.shape:
-            differing, largest = differing + max(theirs.size, 1), np.inf
-            continue
-        unequal = (ours != theirs) & ((ours == ours) | (theirs == theirs))  # NaN equals NaN
-        gaps = np.abs(ours[unequal].astype(np.float64) - theirs[unequal])
-        gaps[np.isnan(gaps)] = np.inf
-        if theirs.dtype.kind == "f":
-            differing += int((gaps > tolerance * np.abs(theirs[np.isfinite(theirs)]).max(initial=1e-6)).sum())
-        else:
-            differing += gaps.size
-        largest = max(largest, float(gaps.max(initial=0)))
-    return values, differing, largest
+def _distance(ours: np.ndarray, theirs: np.ndarray, tolerance: float) -> _Distance:
+    if ours.shape != theirs.shape:
+        return _Distance(theirs.size, max(theirs.size, 1), np.inf)
+    unequal = (ours != theirs) & ((ours == ours) | (theirs == theirs))  # NaN equals NaN
+    gaps = np.abs(ours[unequal].astype(np.float64) - theirs[unequal])
+    gaps[np.isnan(gaps)] = np.inf
+    allowed = tolerance * np.abs(theirs[np.isfinite(theirs)]).max(initial=1e-6) if theirs.dtype.kind == "f" else -1
+    return _Distance(theirs.size, int((gaps > allowed).sum()), float(gaps.max(initial=0)))
+
+
+def _total(distances: Sequence[_Distance]) -> _Distance:
+    values = sum(distance.values for distance in distances)
+    differing = sum(distance.differing for distance in distances)
+    return _Distance(values, differing, max((distance.largest for distance in distances), default=0.0))

@@ -6,10 +6,14 @@ from dataclasses import replace
 from mlir import ir
 
 from tosajit.dialects import boundary, tfl
-from tosajit.dialects.attributes import to_attribute
+from tosajit.dialects.attributes import NUMPY_TYPES, to_attribute
 from tosajit.dialects.errors import InputError
 from tosajit.dialects.locations import layer_of
 from tosajit.dialects.modules import body, create, operations, stage_of
+from tosajit.dialects.names import node_of
+from tosajit.dialects.signature import TensorInfo
+from tosajit.passes.tfl_to_tosa.registry import ANY
+from tosajit.passes.tosa_to_kernels.driver import entry_function
 
 from . import stages
 from .loading import load_module
@@ -52,16 +56,72 @@ def find_layers(function: ir.Operation, layers: Sequence[str | int]) -> list[ir.
 
 
 def set_outputs(function: ir.Operation, outputs: Sequence[tuple[str, ir.Value]]) -> None:
-    block, values = body(function), [value for _, value in outputs]
+    """For a function at stage `tfl` or `named`."""
     with function.context, ir.Location.unknown():
-        input_names, signatures = boundary.names(function)[0], boundary.signatures(function)
-        operations(block)[-1].erase()
-        with ir.InsertionPoint(block):
-            create("func.return", values)
-        kind = ir.FunctionType.get([argument.type for argument in block.arguments], [value.type for value in values])
-        function.attributes["function_type"] = to_attribute(kind)
+        input_names = boundary.names(function)[0]
+        _return(function, [value for _, value in outputs])
         boundary.set_names(function, input_names, [name for name, _ in outputs])
-        boundary.set_signatures(function, [replace(signature, outputs=()) for signature in signatures])
+
+
+def _return(function: ir.Operation, values: Sequence[ir.Value]) -> None:
+    block = body(function)
+    boundary.set_signatures(function, [replace(signature, outputs=()) for signature in boundary.signatures(function)])
+    operations(block)[-1].erase()
+    with ir.InsertionPoint(block):
+        create("func.return", values)
+    kind = ir.FunctionType.get([argument.type for argument in block.arguments], [value.type for value in values])
+    function.attributes["function_type"] = to_attribute(kind)
+
+
+def tap_nodes(module: ir.Module, subgraph: int, signature: str | None) -> list[int]:
+    """Make the outputs the numeric results of every node that passes have left, and give the node of each."""
+    if stage_of(module) == "tosa":
+        stages.select_signature(module, signature)
+        return _tap_tosa(entry_function(module), subgraph)
+    function = tfl.subgraphs(module)[subgraph]
+    last_layers = {tfl.index_of(op): op for op in tfl.nodes(function)}
+    taps = [
+        (index, value)
+        for index, op in last_layers.items()
+        for value in op.results
+        if tfl.TensorType.from_mlir(value.type).dtype in ANY
+    ]
+    set_outputs(function, [(str(index), value) for index, value in taps])
+    return [index for index, _ in taps]
+
+
+def _tap_tosa(function: ir.Operation, subgraph: int) -> list[int]:
+    """TOSA has no nodes. What a node's ops compute for another node, or for the caller, counts as its result."""
+    *ops, end = operations(body(function))
+    with function.context, ir.Location.unknown():
+        arguments, results = boundary.ports(function)
+        returned = list(zip(results, end.operands, strict=True))
+        states = [(port, value) for port, value in returned if isinstance(port, boundary.State)]
+        described = {value: port for port, value in returned if isinstance(port, TensorInfo)}
+        indices = []
+        outputs: list[tuple[boundary.Port, ir.Value]] = []
+        for op in ops:
+            key = _node_of(op)
+            if key is None or key[0] != subgraph or not len(op.operands):  # a constant may be laid out in any way
+                continue
+            for value in op.results:
+                port = described.get(value) or _plain_port(value)
+                if port and any(use.owner.operation == end or _node_of(use.owner) != key for use in value.uses):
+                    indices.append(key[1])
+                    outputs.append((port, value))
+        _return(function, [value for _, value in (*outputs, *states)])
+        boundary.describe(function, arguments, [port for port, _ in (*outputs, *states)])
+    return indices
+
+
+def _node_of(op: ir.Operation) -> tuple[int, int] | None:
+    return node_of(layer_of(op) or "")
+
+
+def _plain_port(value: ir.Value) -> TensorInfo | None:
+    if not isinstance(value.type, ir.RankedTensorType) or str(value.type.element_type) not in NUMPY_TYPES:
+        return None
+    return TensorInfo("tap", tuple(value.type.shape), NUMPY_TYPES[str(value.type.element_type)], None)
 
 
 def tapped(recipe: Recipe, layers: Sequence[str | int]) -> Recipe:

@@ -54,6 +54,58 @@ def test_a_fault_planted_in_the_tosa_is_found_at_its_node(results):
     assert not comparison.matches
 
 
+def without(name, node):
+    """A pass that gives the reader of such an op of a node that op's operand, and erases the op."""
+
+    def remove(module):
+        mark = f"node = {node} " if name.startswith("tfl.") else f':{node}"'
+        op = next(op for op in ops(module) if op.name == name and mark in f"{op} {op.location}")
+        use = next(iter(op.result.uses))
+        use.owner.operands[use.operand_number] = op.operands[0]
+        op.erase()
+
+    return remove
+
+
+@pytest.mark.parametrize(
+    "passes",
+    [
+        [without("tfl.reshape", 4)],
+        ["name-layers", without("tfl.reshape", 4)],
+        ["name-layers", "tfl-to-tosa", without("tosa.reshape", 4), "cse"],
+    ],
+    ids=["tfl", "named", "tosa"],
+)
+def test_a_pass_may_remove_a_node(passes, results):
+    comparison = tosajit.compare(DIGITS, [X], passes=passes)
+    assert comparison.matches
+    assert [node.values for node in comparison.nodes] == [y.size * (i != 4) for i, y in enumerate(results)]
+
+
+def test_a_node_may_take_over_the_work_of_a_removed_one():
+    m = Model()
+    total = m.add("ADD", m.input((8,)), np.float32([0.1]), shape=(8,), fused_activation_function="NONE")
+    content = m.build(m.add("NEG", m.add("RELU", total, shape=(8,)), shape=(8,)))
+
+    def fuse(module):
+        ops(module)[1].attributes["fused_activation_function"] = ir.StringAttr.get("RELU")
+
+    right = tosajit.compare(content, passes=[fuse, without("tfl.relu", 1)])
+    assert right.matches and [node.values for node in right.nodes] == [8, 0, 8]
+    assert tosajit.compare(content, passes=[without("tfl.relu", 1)]).first.index == 2
+
+
+def test_results_are_found_in_tosa_whatever_their_form():
+    m = Model()
+    x = m.add("RELU", m.input((2, 4), "uint8", (0.5, 100)), shape=(2, 4))
+    halves = m.add("SPLIT", 1, x, outputs=[m.tensor((2, 2), "uint8", x.q) for _ in "ab"], num_splits=2)
+    larger = m.add("MAXIMUM", *halves, shape=(2, 2))
+    place = m.add("ARG_MAX", larger, 1, dtype="int64", shape=(2,), output_type="INT64")
+    for content, values in {m.build(larger, place): [8, 8, 4, 2], recurrent(): [3]}.items():
+        comparison = tosajit.compare(content, passes=["name-layers", "tfl-to-tosa"])
+        assert comparison.matches and [node.values for node in comparison.nodes] == values
+
+
 def test_against_xnnpack_the_first_differing_node_is_named(command):
     """The reference rounds a convolution's sum twice and XNNPACK once, on every CPU."""
     m, scale = Model(), (1.0, 0)
