@@ -132,12 +132,13 @@ def run_upstream(op: ir.Operation, pipeline: str, *, verify_each: bool = True) -
     manager.run(op)
 
 
-def to_text(op: ir.Module | ir.Operation, *, elide: bool = False, generic: bool = False) -> str:
+def to_text(op: ir.Module | ir.Operation, *, elide: bool = False, generic: bool = False, verified: bool = False) -> str:
     """The IR with layer names beside each op. With `elide`, large constants are left out and it cannot be read back."""
     text = op.operation.get_asm(
         large_elements_limit=16 if elide else None,
         enable_debug_info=True,
         use_local_scope=True,
         print_generic_op_form=generic,
+        assume_verified=verified,
     )
     return str(text).replace(" loc(unknown)\n", "\n").removesuffix(" loc(unknown)").rstrip() + "\n"

@@ -19,7 +19,6 @@ from .excerpts import excerpts, key_of
 from .loading import load_module
 from .locks import compiling, stop_if_ending
 from .options import InputShapes, Options
-from .printing import abridged
 from .program import Program
 from .progress import progress
 from .sources import Source
@@ -75,7 +74,7 @@ def lower_node(
         expected = f"a node from {min(indices)} to {max(indices)}" if indices else "a node of this model"
         raise InputError(f"expected {expected}, found {node!r}")
     lowered = lower(source, to, shapes, options, observers)
-    found = excerpts(to, lowered if isinstance(lowered, str) else abridged(lowered)).get(key)
+    found = excerpts(to, lowered).get(key)
     comment = {"llvm": ";", "asm": "#"}.get(to, "//")
     return "\n".join(found or [f"{comment} Node {node} has no code at stage {to}: it is folded away, or unused.\n"])
 

@@ -1,27 +1,29 @@
-"""What each node became: the parts of a stage's text that bear its layers' names."""
+"""What each node became: the ops that bear its layers' names, or the functions that do."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from textwrap import dedent
+from functools import cache, partial
 
+from mlir import ir
+
+from tosajit.dialects import tfl
 from tosajit.dialects.errors import InputError
+from tosajit.dialects.locations import layers_of
+from tosajit.dialects.modules import body, functions, operations, stage_of, verify, walk
 from tosajit.dialects.names import node_of
+
+from .printing import abridged
 
 NodeKey = tuple[int, int]
 """A subgraph and an index in it."""
 
-_STRING = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"')
-_LOCATION = re.compile(r' loc\((?:fused\[)?((?:"[^"]*"(?:, )?)+)\]?\)$')
-_NOISE = re.compile(r" loc\(unknown\)|\t\.cfi_.*\n")
-_SOURCE = re.compile(r'\s*(%\w+) = (?:"[\w.]+"\(\)|tosa\.const_shape)')
-
-# Each pattern matches one function and captures its name.
+# LLVM's stages are text. Each pattern matches one function and captures its name.
 _FUNCTIONS = {
-    "vector": r'^  func\.func (?:private )?@"?([^"(]+)"?\(.*\{\n(?:(?:   |  \^).*\n)*+  \}.*\n',
     "llvm": r'^define [^@\n]*@"?([^"(]+)"?\(.*\n(?:(?!\}).*\n)*+\}\n',
     "asm": r'^"?([A-Za-z_][^"\s]*)"?:\n(?:(?!\.Lfunc_end|\t\.cfi_endproc).*\n)*+',
 }
+_UNWINDING = re.compile(r"\t\.cfi_.*\n")
 
 
 def key_of(node: object, subgraph: int) -> NodeKey:
@@ -33,56 +35,84 @@ def key_of(node: object, subgraph: int) -> NodeKey:
     raise InputError(f"expected a node index or a layer name such as 'Convolution2d:3', found {node!r}")
 
 
-def excerpts(stage: str, text: str) -> dict[NodeKey, list[str]]:
+def excerpts(stage: str, code: ir.Module | str) -> dict[NodeKey, list[str]]:
     """For each node its ops with the constants and buffers that they read, or its functions with their kernels."""
-    return _functions(stage, text) if stage in _FUNCTIONS else _statements(stage, text)
+    if isinstance(code, str):
+        return _from_listing(stage, code)
+    verify(code)
+    printed = cache(partial(abridged, verified=True))
+    if stage == "vector":
+        defined = functions(code)
+        return {
+            key: [printed(op).replace(" loc(unknown)", "") for op in _with_callees(steps, defined)]
+            for key, steps in ops_by_node(code).items()
+        }
+    order = {op: position for position, op in enumerate(walk(code.operation))}
+    return {
+        key: ["".join(map(printed, sorted(_with_sources(ops), key=order.__getitem__)))]
+        for key, ops in ops_by_node(code).items()
+    }
+
+
+def ops_by_node(module: ir.Module) -> dict[NodeKey, list[ir.Operation]]:
+    """The outermost ops of each node, in program order. At stage `vector` they are the functions of its steps."""
+    found = defaultdict(list)
+    for key, op in _owned(module):
+        found[key].append(op)
+    return dict(found)
+
+
+def _owned(module: ir.Module) -> Iterator[tuple[NodeKey, ir.Operation]]:
+    stage = stage_of(module)
+    if stage == "tfl":  # which has no names yet
+        for subgraph, function in tfl.subgraphs(module).items():
+            yield from (((subgraph, tfl.index_of(op)), op) for op in tfl.nodes(function))
+    elif stage == "vector":
+        for function in functions(module).values():
+            yield from ((key, function) for key in _keys(layers_of(function)))
+    else:
+        for function in functions(module).values():
+            yield from _located(body(function), set())
+
+
+def _located(block: ir.Block, outer: set[NodeKey]) -> Iterator[tuple[NodeKey, ir.Operation]]:
+    for op in operations(block):
+        keys = _keys(layers_of(op))
+        yield from ((key, op) for key in keys - outer)
+        for region in op.regions:
+            for inner in region.blocks:
+                yield from _located(inner, outer | keys)
 
 
 def _keys(layers: Iterable[str]) -> set[NodeKey]:
     return {key for key in map(node_of, layers) if key}
 
 
-def _statements(stage: str, text: str) -> dict[NodeKey, list[str]]:
-    lines, subgraph = text.split("\n"), 0
-    spans: dict[NodeKey, set[int]] = defaultdict(set)
-    sources: dict[str, int] = {}
-    for first, last in _ops(lines):
-        bare = _STRING.sub('""', lines[first])
-        if source := _SOURCE.match(lines[first]):
-            sources[source[1]] = first
-        if stage != "tfl":
-            location = _LOCATION.search(lines[last])
-            keys = _keys(re.findall(r'"([^"]*)"', location[1])) if location else set()
-        elif function := re.match(r"\s*func\.func (?:private )?@(?:main|g(\d+))", bare):
-            subgraph, keys = int(function[1] or 0), set()
-        else:
-            keys = {(subgraph, int(index)) for index in re.findall(r"[{ ]node = (\d+) :", bare)}
-        defined, _, operands = bare.partition(" = ") if bare.lstrip().startswith("%") else ("", "", bare)
-        if not source:
-            sources.pop(defined.strip(), None)
-        read = {sources[name] for name in re.findall(r"%\w+", operands) if name in sources}
-        for key in keys:
-            spans[key] |= {*range(first, last + 1), *read}
-    return {key: [dedent("".join(f"{lines[i]}\n" for i in sorted(span)))] for key, span in spans.items()}
+def is_source(op: ir.Operation) -> bool:
+    """Whether it is a constant, a buffer or the like: a value that is computed from no other."""
+    return len(op.results) > 0 and not len(op.operands) and not len(op.regions)
 
 
-def _ops(lines: list[str]) -> Iterator[tuple[int, int]]:
-    """The first and the last line of each op, in the order of their first."""
-    last, open_ops = {}, []
-    for i, line in enumerate(map(str.strip, lines)):
-        if not line.startswith("}"):
-            last[i] = i
-            if line.endswith("{"):
-                open_ops.append(i)
-        elif not line.endswith("{"):
-            last[open_ops.pop()] = i
-    return iter(last.items())
+def _with_sources(ops: list[ir.Operation]) -> set[ir.Operation]:
+    inner = {child for op in ops for child in walk(op)}
+    read = (value for op in (*ops, *inner) for value in op.operands)
+    writers = {value.owner.operation for value in read if not isinstance(value, ir.BlockArgument)}
+    return {*ops, *filter(is_source, writers - inner)}
 
 
-def _functions(stage: str, text: str) -> dict[NodeKey, list[str]]:
+def _with_callees(steps: list[ir.Operation], defined: dict[str, ir.Operation]) -> Iterable[ir.Operation]:
+    """Each after the kernel that it calls, which other steps may share."""
+    found = []
+    for step in steps:
+        found += [defined[op.attributes["callee"].value] for op in walk(step) if op.name == "func.call"]
+        found.append(step)
+    return dict.fromkeys(found)
+
+
+def _from_listing(stage: str, text: str) -> dict[NodeKey, list[str]]:
     """A step's function is named `layer+layer~repeat`, and calls a kernel that other steps may share."""
     matches = re.finditer(_FUNCTIONS[stage], text, re.MULTILINE)
-    bodies = {match[1]: _NOISE.sub("", dedent(match[0])) for match in matches}
+    bodies = {match[1]: _UNWINDING.sub("", match[0]) for match in matches}
     found: dict[NodeKey, dict[str, None]] = defaultdict(dict)
     for name, function in bodies.items():
         for key in _keys(name.partition("~")[0].split("+")):

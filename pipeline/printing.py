@@ -11,11 +11,13 @@ _SCALES = re.compile(rf"{_STRING}|(!quant\.uniform<[^{{}}\s]*, \{{(?:[^,{{}}]+,)
 _ELISION = re.compile(rf"{_STRING}|(dense_resource<__elided__>|,\.\.\. \d+ more\}})")
 
 
-def abridged(module: ir.Module) -> str:
+def abridged(code: ir.Module | ir.Operation, *, verified: bool = False) -> str:
+    """Unless it is `verified`, printing one op verifies its whole function."""
+
     def shorten(match: re.Match[str]) -> str:
         return f"{match[1]}... {match[2].count(',') + 1} more" if match[1] else match[0]
 
-    return _SCALES.sub(shorten, to_text(module, elide=True))
+    return _SCALES.sub(shorten, to_text(code, elide=True, verified=verified))
 
 
 def is_abridged(text: str) -> bool:

@@ -1,17 +1,20 @@
 """`tosajit demo`."""
 
-import re
 import statistics
 from collections.abc import Callable
 from importlib import resources
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..options import Options
 from ..runtime import CompiledModel
-from ..sources import read_source
+from ..sources import Source, read_source
 from ..timing import bound_frame, call_times
 from .output import print_table
+
+if TYPE_CHECKING:
+    from mlir import ir
 
 _INK = " .+*#"
 _DRAWINGS = """\
@@ -47,7 +50,8 @@ def demo() -> None:
         texts[stage] = printed()
 
     model = CompiledModel(driver.build(source, None, options, [observe]))
-    rows = [(stage, _STAGES[stage], text.count("\n"), _trace(stage, text)) for stage, text in texts.items()]
+    trace = _trace(source, options)
+    rows = [(stage, _STAGES[stage], text.count("\n"), trace[stage]) for stage, text in texts.items()]
     print_table(["Stage", "Holds", ">Lines", "Node 2"], rows)
 
     print(f"\n{_DRAWINGS.replace('|', '    ')}")
@@ -59,14 +63,22 @@ def demo() -> None:
     print(f"\n\nOne inference takes {latency * 1e6:.1f} µs. For a model of your own, see `tosajit --help`.")
 
 
-def _trace(stage: str, text: str) -> str:
-    """What node 2 has become at a stage: its ops, then its layers' names, then the symbol that bears them."""
-    ops = re.split(r'\n(?= {4}[%"])' if stage == "kernels" else r"\n", text)  # a kernel takes several lines
-    lines = "\n".join(op for op in ops if re.search(r"node = 2\b|[a-z]:2\b", op))
-    pattern = {
-        "tfl": r"tfl\.\w+",
-        "named": r"(?!Constant)\b[A-Z]\w+:2\b",
-        "tosa": r"= (tosa\.(?!const)\w+)",
-        "kernels": r'(?m)^ {4}"(kernel\.\w+)',
-    }.get(stage, r"\w+:2\+[\w:+]+")
-    return " ".join(dict.fromkeys(re.findall(pattern, lines)))
+def _trace(source: Source, options: Options) -> dict[str, str]:
+    """What node 2 has become at each stage: its ops or its layers' names, and then the symbol that bears them."""
+    from tosajit.dialects.locations import layer_of
+    from tosajit.dialects.modules import name_of
+
+    from ..excerpts import is_source, ops_by_node
+    from ..loading import load_module
+    from ..stages import advance
+
+    def label(stage: str, op: "ir.Operation") -> str:
+        return str(layer_of(op) if stage == "named" else name_of(op) if stage == "vector" else op.name)
+
+    module = load_module(source)
+    trace = {}
+    for stage in ("tfl", "named", "tosa", "kernels", "vector"):
+        advance(module, stage, options)
+        ops = [op for op in ops_by_node(module)[0, 2] if not is_source(op)]
+        trace[stage] = " ".join(label(stage, op) for op in ops)
+    return trace | dict.fromkeys(("llvm", "asm"), trace["vector"])

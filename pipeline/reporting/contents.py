@@ -11,14 +11,14 @@ from mlir import ir
 from tosajit.dialects import boundary, tfl
 from tosajit.dialects.attributes import attributes_of
 from tosajit.dialects.errors import NodeSupport
-from tosajit.dialects.modules import STAGES, body, operations
+from tosajit.dialects.limits import budget
+from tosajit.dialects.modules import body, operations
 from tosajit.dialects.names import node_of
 from tosajit.passes.tfl_to_tosa import try_lowering
 
-from .. import driver
+from .. import building, driver, stages
 from ..excerpts import NodeKey, excerpts
 from ..loading import load_module
-from ..printing import abridged
 from ..profiling import KernelTime, Profile, measure
 from ..recipe import Recipe
 from ..runtime import CompiledModel
@@ -38,21 +38,24 @@ def gather(recipe: Recipe, threads: int, seconds: float) -> tuple[Json, list[str
     named, module = named_module(source, shapes, options.signature), load_module(source, shapes, options.signature)
     verdicts = driver.check(source, shapes, options.signature)
     lowered = try_lowering(named)[0]
-    texts = {"tfl": abridged(module), "named": abridged(named), "tosa": abridged(lowered)}
+    found = {"tfl": excerpts("tfl", module), "named": excerpts("named", named), "tosa": excerpts("tosa", lowered)}
 
     def keep(name: str, stage: str, printed: Callable[[], str]) -> None:
-        if STAGES.index(stage) > STAGES.index("tosa"):
-            texts[stage] = printed()
+        found[stage] = excerpts(stage, printed())
 
     profile = None
     if all(verdict.supported for verdict in verdicts):
-        driver.build(source, shapes, options, [keep])
+        with budget(len(source.content)):
+            for stage in ("kernels", "vector"):
+                stages.advance(lowered, stage, options)
+                found[stage] = excerpts(stage, lowered)
+        building.listing(lowered, "asm", options, keep)
         timed = replace(recipe, options=replace(options, profiled=True))
         profile = measure(CompiledModel(timed.program(), threads), None, seconds)
 
     support = {(verdict.subgraph, verdict.index): verdict for verdict in verdicts}
     graphs = reader.read(source.content) if source.kind == "tflite" else None
-    found, pieces = {stage: excerpts(stage, text) for stage, text in texts.items()}, dict[str, int]()
+    pieces = dict[str, int]()
     kernels, nodes, drawings = _kernels_by_node(profile, support), list[Json](), []
     for subgraph, function in tfl.subgraphs(module).items():
         ops = [op for op in tfl.nodes(function) if (subgraph, tfl.index_of(op)) in support]
@@ -68,7 +71,7 @@ def gather(recipe: Recipe, threads: int, seconds: float) -> tuple[Json, list[str
         "threads": threads,
         "us": profile and profile.total_us,
         "kernels": profile and len(profile.kernels),
-        "stages": list(texts),
+        "stages": list(found),
         "nodes": nodes,
         "drawings": drawings,
     }
