@@ -4,12 +4,14 @@ It needs no locks. An entry appears by a rename, is never changed, and stays rea
 """
 
 import hashlib
+import io
 import mmap
 import os
 import re
 import stat
 import time
 import warnings
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
@@ -24,7 +26,7 @@ from tosajit.dialects.errors import InputError
 from tosajit.dialects.limits import limits
 
 from . import entries
-from .files import replacing
+from .files import AnyPath, replacing
 from .native import aligned_bytes
 
 _CAPACITY = 2 << 30
@@ -33,8 +35,8 @@ _ROOT = 0
 _ABANDONED = 3600  # seconds after which a draft's writer is taken for dead
 
 # The folder may be one that holds the user's own files, so only these names are ever removed.
-_ENTRY = re.compile(r"[0-9a-f]{64}\.entry")
-_DRAFT = re.compile(r"\.[0-9a-f]{64}\.[0-9a-f]+\.tmp")
+_ENTRY = r"[0-9a-f]{64}\.entry"
+_DRAFT = r"\.[0-9a-f]{64}\.[0-9a-f]+\.tmp"
 
 
 def folder() -> Path | None:
@@ -107,9 +109,9 @@ def _shrink(place: Path, size: int) -> None:
     found = []
     for path in place.iterdir():
         with suppress(FileNotFoundError):  # another process was quicker
-            if _ENTRY.fullmatch(path.name):
+            if re.fullmatch(_ENTRY, path.name):
                 found.append((path.stat(), path))
-            elif _DRAFT.fullmatch(path.name) and path.stat().st_mtime < time.time() - _ABANDONED:
+            elif re.fullmatch(_DRAFT, path.name) and path.stat().st_mtime < time.time() - _ABANDONED:
                 path.unlink()
     for status, path in sorted(found, key=lambda pair: -pair[0].st_mtime_ns):
         if (size := size - status.st_size) < 0:
@@ -121,11 +123,20 @@ def _compiler() -> tuple[object, ...]:
     """Our own source, and what tells the versions of the libraries that shape the code without importing MLIR."""
     digest = hashlib.sha256()
     roots = [Path(file).parent for file in (__file__, dialects.__file__, passes.__file__)]
-    files = {(place, name) for root in roots for place, _, names in os.walk(root) for name in names}
-    for place, name in sorted(files):
-        if name.endswith((".py", ".ll")):
-            digest.update(Path(place, name).read_bytes())
+    for source in sorted({source for root in roots for source in _sources(root)}):
+        with io.FileIO(source) as file:
+            digest.update(file.readall())
     spec = find_spec("mlir")
     homes = spec.submodule_search_locations or () if spec else ()
-    mlir = sorted((file.name, file.stat().st_size) for home in homes for file in Path(home).glob("_mlir_libs/lib*"))
+    files = (file for home in homes for file in os.scandir(Path(home, "_mlir_libs")))
+    mlir = sorted((file.name, file.stat().st_size) for file in files if file.name.startswith("lib"))
     return digest.hexdigest(), mlir, llvmlite.__version__, np.__version__
+
+
+def _sources(place: AnyPath) -> Iterator[str]:
+    """Every warm start reads them, and pathlib would take longer to find them than that takes."""
+    for entry in os.scandir(place):
+        if entry.name.endswith((".py", ".ll")):
+            yield entry.path
+        elif entry.is_dir() and entry.name != "__pycache__":
+            yield from _sources(entry.path)
