@@ -5,14 +5,16 @@ So the last op's location carries the function's boundary attributes. Other tool
 """
 
 import base64
+import math
 import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 from pathlib import Path
 
+import numpy as np
 from mlir import ir
 
 from tosajit.dialects import boundary
@@ -31,6 +33,7 @@ _BOUNDARY_ATTRIBUTES = ("arg_attrs", "res_attrs", "tosajit.signatures")
 _VERSION = '#tosa.target_env<specification_version = "1.0", level = none, profiles = [pro_int], extensions = [none]>'
 """Without it the file would claim the 1.1 draft. Nothing else of it is stored."""
 _RESERVED = re.compile(r"(layer|TosaInput|TosaOutput)_\d+")  # the serializer's names for other tensors
+_HEXADECIMAL_BOOLEANS = re.compile(rb'dense<"0x(\w++)"> : tensor<([\dx]+)xi1>')
 _DRAFT_CAST = re.compile(rb'(?m)^( *%\S+ = "?tosa\.cast\b[^:\n<{]*) <?\{input_unsigned = (\w+)\}>?')
 
 
@@ -45,9 +48,9 @@ def serialize(module: ir.Module) -> bytes:
         _separate_results(function)
         _carry_boundary(function)
         _name_ports(function)
-        text = to_text(alone, generic=True)
+        text = _with_booleans(to_text(alone, generic=True).encode(), _one_to_a_byte)
     try:
-        return _translate(text.encode(), "--serialize", "--retain-graph-input-output-names")
+        return _translate(text, "--serialize", "--retain-graph-input-output-names")
     except subprocess.CalledProcessError as error:
         raise UnsupportedError(f"tosa-tools cannot write this model: {_complaint(error)}") from None
 
@@ -56,13 +59,33 @@ def deserialize(content: bytes) -> bytes:
     """MLIR's generic form. Once that is parsed, `restore` finishes the job."""
     require_extra("tosa", "a .tosa file")
     try:
-        return _translate(
+        text = _translate(
             content, "--deserialize", "--mlir-print-op-generic", "--mlir-print-debuginfo", "--mlir-print-local-scope"
         )
     except subprocess.CalledProcessError as error:
         raise ModelError(
             f"expected a valid .tosa file, found one that tosa-tools refuses: {_complaint(error)}"
         ) from None
+    return _with_booleans(text, _eight_to_a_byte)
+
+
+def _with_booleans(text: bytes, convert: Callable[[np.ndarray, int], np.ndarray]) -> bytes:
+    """Over 100 booleans are printed in hexadecimal: as a bit each by our MLIR, and as a byte each by the newer one."""
+
+    def rewrite(match: re.Match[bytes]) -> bytes:
+        raw = np.frombuffer(bytes.fromhex(match[1].decode()), np.uint8)
+        count = math.prod(map(int, match[2].split(b"x")))
+        return b'dense<"0x%b"> : tensor<%bxi1>' % (convert(raw, count).tobytes().hex().encode(), match[2])
+
+    return _HEXADECIMAL_BOOLEANS.sub(rewrite, text)
+
+
+def _one_to_a_byte(raw: np.ndarray, count: int) -> np.ndarray:
+    return np.unpackbits(raw, count=count, bitorder="little")
+
+
+def _eight_to_a_byte(raw: np.ndarray, count: int) -> np.ndarray:
+    return np.packbits(raw, bitorder="little") if raw.size == count else raw
 
 
 def without_draft_defaults(text: bytes) -> bytes:

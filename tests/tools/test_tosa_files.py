@@ -156,3 +156,14 @@ def test_extensions_and_levels(command):
     assert refused(deep, level="none") == {} and "MAX_RANK" in refused(deep, level="8k")[0]
     with pytest.raises(tosajit.Error, match="profile: expected one of pro_int, pro_fp, found 'int'"):
         tosajit.check(difference(), profiles=["int"])
+
+
+@pytest.mark.parametrize("count", [100, 101])
+def test_a_constant_of_many_booleans(count, folder, command, tosa_tools):
+    m, x = Model(), random(count)
+    content = m.build(m.add("SELECT_V2", random(count, "bool"), m.input((count,)), 0.0, shape=(count,)))
+    Path("mask.tflite").write_bytes(content)
+    command("lower mask.tflite --to tosa -o mask.tosa")
+    assert_same(tosajit.compile("mask.tosa")(x), litert(content)(x))
+    with Child() as child:
+        assert_same(child.run_tosa(Path("mask.tosa").read_bytes(), [x]), litert(content)(x))
