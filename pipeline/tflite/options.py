@@ -30,6 +30,16 @@ _ENUMERATIONS = {
     ),
 }
 
+# Any other operator's table has the operator's name.
+_SHARED_TABLES = {
+    **dict.fromkeys(("AVERAGE_POOL_2D", "L2_POOL_2D", "MAX_POOL_2D"), "Pool2D"),
+    **dict.fromkeys(("MEAN", "SUM", "REDUCE_ALL", "REDUCE_ANY", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD"), "Reducer"),
+    **dict.fromkeys(("MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM"), "Random"),
+    "CONV_3D_TRANSPOSE": "Conv3D",
+    "L2_NORMALIZATION": "L2Norm",
+    "UNIDIRECTIONAL_SEQUENCE_RNN": "SequenceRNN",
+}
+
 
 @cache
 def _accessors(table: type) -> dict[str, str]:
@@ -44,13 +54,20 @@ def _accessors(table: type) -> dict[str, str]:
     }
 
 
-def read_options(node: schema.Operator) -> dict[str, Any]:
+def _belongs(table: str, operator: str) -> bool:
+    expected = _SHARED_TABLES.get(operator, operator.replace("_", ""))
+    return table.lower() == f"{expected}Options".lower()
+
+
+def read_options(node: schema.Operator, operator: str) -> dict[str, Any]:
+    """As in LiteRT, the table of another operator counts as none."""
     for union, kind, stored in (
         (schema.BuiltinOptions, node.BuiltinOptionsType(), node.BuiltinOptions()),
         (schema.BuiltinOptions2, node.BuiltinOptions2Type(), node.BuiltinOptions2()),
     ):
-        table = getattr(schema, enumerators(union).get(kind, "NONE"), None)
-        if table is not None and stored is not None:
+        name = enumerators(union).get(kind, "NONE")
+        if stored is not None and _belongs(name, operator):
+            table = getattr(schema, name)
             options = table()
             options.Init(stored.Bytes, stored.Pos)
             return {field: _read(field, options, method) for field, method in _accessors(table).items()}

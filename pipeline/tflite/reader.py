@@ -4,6 +4,7 @@ import math
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -73,6 +74,11 @@ def _check_index(index: int, count: int, what: str) -> int:
     return index
 
 
+def _positions(tensors: tuple[int, ...]) -> dict[int, int]:
+    """The first position of each tensor."""
+    return {tensor: i for i, tensor in reversed(list(enumerate(tensors)))}
+
+
 class _Reader:
     def __init__(self, content: bytes) -> None:
         self.content = content
@@ -96,21 +102,25 @@ class _Reader:
         graphs = self.each("subgraph", model.SubgraphsLength(), model.Subgraphs, self.subgraph)
         if not graphs:
             raise ModelError("expected a model with a subgraph, found none")
-        self.each("signature", model.SignatureDefsLength(), model.SignatureDefs, lambda s: self.signature(s, graphs))
+        ports = [(_positions(graph.inputs), _positions(graph.outputs)) for graph in graphs]
+
+        def add_signature(stored: schema.SignatureDef) -> None:
+            index = _check_index(stored.SubgraphIndex(), len(graphs), "subgraph")
+            graphs[index].signatures.append(self.signature(stored, *ports[index]))
+
+        self.each("signature", model.SignatureDefsLength(), model.SignatureDefs, add_signature)
         return graphs
 
-    def signature(self, stored: schema.SignatureDef, graphs: list[Subgraph]) -> None:
-        graph = graphs[_check_index(stored.SubgraphIndex(), len(graphs), "subgraph")]
-
-        def positions(what: str, count: int, get: Any, tensors: tuple[int, ...]) -> tuple[tuple[str, int], ...]:
+    def signature(self, stored: schema.SignatureDef, inputs: dict[int, int], outputs: dict[int, int]) -> Signature:
+        def named(what: str, count: int, get: Any, positions: dict[int, int]) -> tuple[tuple[str, int], ...]:
             pairs = self.each(what, count, get, lambda entry: (_text(entry.Name()), entry.TensorIndex()))
-            spend("generated_bytes", 64 * len(tensors), "another signature")
-            position = {tensor: i for i, tensor in reversed(list(enumerate(tensors)))}
-            return tuple((name, position[tensor]) for name, tensor in pairs if tensor in position)
+            return tuple((name, positions[tensor]) for name, tensor in pairs if tensor in positions)
 
-        inputs = positions("input", stored.InputsLength(), stored.Inputs, graph.inputs)
-        outputs = positions("output", stored.OutputsLength(), stored.Outputs, graph.outputs)
-        graph.signatures.append(Signature(_text(stored.SignatureKey()), inputs, outputs))
+        return Signature(
+            _text(stored.SignatureKey()),
+            named("input", stored.InputsLength(), stored.Inputs, inputs),
+            named("output", stored.OutputsLength(), stored.Outputs, outputs),
+        )
 
     def subgraph(self, stored: schema.SubGraph) -> Subgraph:
         tensors = self.each("tensor", stored.TensorsLength(), stored.Tensors, self.tensor)
@@ -118,6 +128,8 @@ class _Reader:
         inputs, outputs = _ints(stored.InputsAsNumpy()), _ints(stored.OutputsAsNumpy())
         for index in inputs + outputs:
             _check_index(index, len(tensors), "tensor")
+        for node in nodes:
+            _retype_results(node, tensors)
         check_dataflow(graph := Subgraph(tensors, nodes, inputs, outputs, []))
         return graph
 
@@ -139,7 +151,7 @@ class _Reader:
             )
             options = {"code": _text(code.CustomCode()), "custom_options": raw}
         else:
-            options = read_options(stored)
+            options = read_options(stored, operator)
         lists = [value for value in options.values() if isinstance(value, np.ndarray | str)]
         spend("generated_bytes", 16 * sum(map(len, lists)), "another node's options")
         inputs, outputs = _ints(stored.InputsAsNumpy()), _ints(stored.OutputsAsNumpy())
@@ -176,6 +188,14 @@ class _Reader:
             is_variable=bool(stored.IsVariable()),
             sparsity=describe(stored.Sparsity()) if stored.Sparsity() and data is not None and is_number else {},
         )
+
+
+def _retype_results(node: Node, tensors: list[Tensor]) -> None:
+    """Where an option names the type of a node's indices or sizes, it wins over the tensor's own."""
+    named = node.options.get("output_type", node.options.get("out_type"))
+    if named in ("INT32", "INT64"):
+        for index in node.outputs:
+            tensors[index] = replace(tensors[index], dtype=named.lower())
 
 
 def _values(
