@@ -24,7 +24,9 @@ NUMPY_TYPES: dict[str, np.dtype] = {
 
 
 def element_of(dtype: np.dtype) -> str:
-    """The signless MLIR element type with the bits of `dtype`."""
+    """The signless MLIR element type with the bits of `dtype`, or of each part of a complex one."""
+    if dtype.kind == "c":
+        return f"f{4 * dtype.itemsize}"
     return "i1" if dtype.kind == "b" else f"{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
 
 
@@ -81,9 +83,14 @@ def dense(array: np.ndarray, element: str | None = None) -> ir.Attribute:
         return ir.DenseElementsAttr.get(flat.reshape(array.shape))
     if element == "i48":
         flat = np.ascontiguousarray(flat.view(np.uint8).reshape(-1, 8)[:, :6])
-    elif (loans := _loans.get()) and flat.nbytes >= _WORTH_BORROWING and not _is_splat(flat):
+    elif (loans := _loans.get()) and _is_worth_borrowing(flat, element):
         return loans.attribute(flat, tensor)
     return ir.DenseElementsAttr.get(flat, type=tensor)
+
+
+def _is_worth_borrowing(flat: np.ndarray, element: str) -> bool:
+    """MLIR's verifiers read shapes, and cannot read a resource."""
+    return flat.nbytes >= _WORTH_BORROWING and element != "index" and not _is_splat(flat)
 
 
 def _is_splat(flat: np.ndarray) -> bool:
@@ -91,15 +98,16 @@ def _is_splat(flat: np.ndarray) -> bool:
     return all((part == bits[0]).all() for part in (bits[:256], bits))
 
 
+def _borrowed(attribute: ir.Attribute) -> np.ndarray | None:
+    loans = _loans.get()
+    return loans.arrays.get(attribute) if loans else None
+
+
 def array_of(attribute: ir.Attribute) -> np.ndarray:
     """The values of a dense attribute: a read-only view where the bindings offer one."""
     if not isinstance(attribute, ir.DenseElementsAttr):
-        if (loans := _loans.get()) and attribute in loans.arrays:
-            return (
-                loans.arrays[attribute]
-                .view(NUMPY_TYPES[str(attribute.type.element_type)])
-                .reshape(attribute.type.shape)
-            )
+        if (flat := _borrowed(attribute)) is not None:
+            return flat.view(NUMPY_TYPES[str(attribute.type.element_type)]).reshape(attribute.type.shape)
         raise UnsupportedError(f"expected a constant with its values written out, found {str(attribute)[:60]}")
     tensor = ir.ShapedType(attribute.type)
     element, shape = str(tensor.element_type), tuple(tensor.shape)
@@ -168,6 +176,8 @@ def from_attribute(attribute: ir.Attribute) -> Any:
             return [from_attribute(item) for item in attribute]
         case ir.DictAttr():
             return {attribute[i].name: from_attribute(attribute[i].attr) for i in range(len(attribute))}
+    if _borrowed(attribute) is not None:  # the bindings give a resource as a plain attribute
+        return array_of(attribute)
     enumerator = re.fullmatch(r"#[\w.]+<(\w+)>", str(attribute))
     return enumerator[1] if enumerator else attribute
 

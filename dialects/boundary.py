@@ -99,6 +99,8 @@ def _decode(default: str, attributes: dict[str, Any], tensor: ir.Type) -> Port:
         distinct = initial[tuple(slice(None if stride else 1) for stride in initial.strides)]
         return State(str(attributes["tosajit.state"]), np.broadcast_to(np.array(distinct), shape))
     stated = str(attributes.get("tosajit.dtype", dtype.name))
+    if stated == "complex64" and element == "f32" and shape[-1:] == (2,):
+        return TensorInfo(name, shape[:-1], np.dtype(stated))
     if stated not in (dtype.name, *_OUTSIDE.get(element, ())) or (
         default.startswith("input") and np.dtype(stated).itemsize != dtype.itemsize
     ):

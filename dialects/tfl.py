@@ -4,7 +4,8 @@ Subgraph 0 is `@main` and subgraph N is `@gN`. A node is the op `tfl.<operator i
 the attribute `node` and its options as further attributes, spelled as in the TFLite schema. Beside them there are:
 
     tfl.const       {value}     a tensor with a buffer
-    tfl.variable    {tensor}    a tensor marked `is_variable`, which the node that reads it also updates
+    tfl.variable    {tensor}    a tensor marked `is_variable`, which the node that reads it also updates.
+                                An operand, if it has one, is first stored in it
     tfl.none                    an optional operand that is absent
     tfl.custom      {code, custom_options}
     tfl.unknown     {code}      a built-in that is newer than our schema
@@ -166,7 +167,8 @@ def _verify_op(op: ir.Operation, where: str) -> None:
     for name, kind in _REQUIRED.get(op.name, {"node": ir.IntegerAttr}).items():
         if name not in op.attributes or not isinstance(op.attributes[name], kind):
             raise ModelError(f"{where}: expected the attribute '{name}', of kind {kind.__name__}")
-    if len(op.regions) or (op.name in SOURCES and (len(op.operands), len(op.results)) != (0, 1)):
+    most_operands = int(op.name == "tfl.variable")
+    if len(op.regions) or (op.name in SOURCES and (len(op.operands) > most_operands or len(op.results) != 1)):
         raise ModelError(f"{where}: found operands, results or regions that it does not take")
     if op.name != "tfl.none":
         for result in op.results:

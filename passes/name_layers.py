@@ -45,11 +45,13 @@ def _name(function: ir.Operation, subgraph: int) -> None:
         op.location = named(layer_name(layer, index, subgraph, taken[layer, index]))
         taken[layer, index] += 1
 
-    for node in tfl.nodes(function):
+    nodes = tfl.nodes(function)
+    for node in nodes:
         operator, index = tfl.operator_of(node), tfl.index_of(node)
         name(node, layer_type(operator), index)
         for position, operand in enumerate(node.operands):
             if (source := unnamed.pop(operand, None)) is not None:
                 name(source, constant_type(operator, position) if source.name == "tfl.const" else "Variable", index)
-    for source in unnamed.values():  # an output that no node reads takes the index after the last node
-        name(source, "Constant", 1 + max(map(tfl.index_of, tfl.nodes(function)), default=-1))
+    after_last = 1 + max(map(tfl.index_of, nodes), default=-1)
+    for source in unnamed.values():  # which no node reads
+        name(source, "Constant" if source.name == "tfl.const" else "Variable", after_last)

@@ -18,6 +18,8 @@ def sample_inputs(infos: Sequence[TensorInfo]) -> list[np.ndarray]:
     for info in infos:
         if info.dtype.kind == "f":
             values = rng.uniform(-1, 1, info.shape)
+        elif info.dtype.kind == "c":
+            values = rng.uniform(-1, 1, info.shape) + 1j * rng.uniform(-1, 1, info.shape)
         elif info.dtype.kind == "b" or info.dtype.itemsize > 2:
             values = rng.integers(0, 2, info.shape)
         else:

@@ -35,7 +35,7 @@ def assert_same(got, want):
     """Integers exactly, and floats to 1e-4 of the largest finite magnitude."""
     assert [(y.shape, y.dtype) for y in got] == [(y.shape, y.dtype) for y in want]
     for ours, theirs in zip(got, want, strict=True):
-        if theirs.dtype.kind == "f":
+        if theirs.dtype.kind in "fc":
             largest = np.abs(theirs[np.isfinite(theirs)]).max(initial=1e-6)
             np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-4 * largest)
         else:

@@ -16,4 +16,4 @@ from .layout import (
 )  # fmt: skip
 from .reductions import Window, argmax, avg_pool2d, convolve, matmul, max_pool2d, reduce, resize, transpose_conv2d
 from .spectral import rfft2d
-from .tensor import Shape, Tensor, Value, arange, constant, custom, wrap
+from .tensor import Shape, Tensor, Value, arange, constant, custom, folding_everything, wrap

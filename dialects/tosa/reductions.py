@@ -20,11 +20,15 @@ _REDUCTIONS: dict[str, Callable[..., np.ndarray]] = {
     "all": np.all,
     "any": np.any,
 }
+_IGNORING_NAN: dict[str, Callable[..., np.ndarray]] = {"max": np.fmax.reduce, "min": np.fmin.reduce}
 _ACCUMULATORS = {"i8": "i32", "i16": "i48"}
 
 
-def reduce(kind: str, x: Tensor, axes: Iterable[int]) -> Tensor:
-    """The `sum`, `product`, `max`, `min`, `all` or `any` over some axes, which stay with size 1."""
+def reduce(kind: str, x: Tensor, axes: Iterable[int], ignore_nan: bool = False) -> Tensor:
+    """The `sum`, `product`, `max`, `min`, `all` or `any` over some axes, which stay with size 1.
+
+    With `ignore_nan`, a `max` or `min` is NaN only if all its elements are.
+    """
     chosen = {normalize_axis(axis, x.rank) for axis in axes}
     kept = [1 if axis in chosen else size for axis, size in enumerate(x.shape)]
     if not x.size:
@@ -39,15 +43,17 @@ def reduce(kind: str, x: Tensor, axes: Iterable[int]) -> Tensor:
         x = reshape(x, [size for _, size in groups])
         chosen = {axis for axis, (reduced, _) in enumerate(groups) if reduced}
     for axis in sorted(chosen):
-        x = _reduce_axis(kind, x, axis)
+        x = _reduce_axis(kind, x, axis, ignore_nan)
     return reshape(x, kept)
 
 
-def _reduce_axis(kind: str, x: Tensor, axis: int) -> Tensor:
+def _reduce_axis(kind: str, x: Tensor, axis: int, ignore_nan: bool) -> Tensor:
     shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
     if shape == x.shape:
         return x
-    return emit(f"reduce_{kind}", [x], shape, x.element, lambda a: _REDUCTIONS[kind](a, axis), axis=i32(axis))
+    fold = (_IGNORING_NAN if ignore_nan else _REDUCTIONS)[kind]
+    mode = enumerator("nan_mode", "IGNORE") if ignore_nan else None
+    return emit(f"reduce_{kind}", [x], shape, x.element, lambda a: fold(a, axis), axis=i32(axis), nan_mode=mode)
 
 
 def argmax(x: Tensor, axis: int) -> Tensor:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
 from types import ModuleType
@@ -26,6 +28,7 @@ WIDE = ("i64",)
 """Element types that TOSA 1.0 lacks. An op on them becomes a `tosa.custom` with the standard op's name and meaning."""
 
 _FOLD_GROWTH = 1 << 16  # folding may add this many elements to what the file held; a larger result is computed
+_folds_everything = ContextVar("folds_everything", default=False)
 
 Shape = tuple[int, ...]
 
@@ -181,6 +184,20 @@ def shape_value(sizes: Sequence[int]) -> ir.Value:
     return create("tosa.const_shape", (), [ir.Type.parse(f"!tosa.shape<{len(sizes)}>")], values=values).result
 
 
+@contextmanager
+def folding_everything() -> Iterator[None]:
+    """Inside, an op on constants gives a constant, however large."""
+    token = _folds_everything.set(True)
+    try:
+        yield
+    finally:
+        _folds_everything.reset(token)
+
+
+def _is_worth_folding(size: int, operands: Sequence[Tensor]) -> bool:
+    return _folds_everything.get() or size <= sum(operand.size for operand in operands) + _FOLD_GROWTH
+
+
 def emit(
     name: str,
     operands: Sequence[Tensor | Shape],
@@ -199,7 +216,7 @@ def emit(
     if not size:
         limits.check("tensor_bytes", math.prod(n or 1 for n in shape), f"the extent of the empty shape {list(shape)}")
         return constant(np.empty(shape, np.int8), element)
-    if fold and all(t.data is not None for t in tensors) and size <= sum(t.size for t in tensors) + _FOLD_GROWTH:
+    if fold and all(t.data is not None for t in tensors) and _is_worth_folding(size, tensors):
         spend_briefly(size * NUMPY_TYPES[element].itemsize, f"a constant of shape {list(shape)}")
         with np.errstate(all="ignore"):
             values = np.asarray(fold(*(t.data for t in tensors))).reshape(shape)

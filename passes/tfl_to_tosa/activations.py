@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from mlir import ir
 
 from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
@@ -28,15 +29,28 @@ def clamp(x: Tensor, format: Format, low: float, high: float) -> Tensor:
     return tosa.clamp(x, low, min(high, format.bounds[1]))
 
 
+def activate(function: str, x: Tensor) -> Tensor:
+    """Any of the schema's activation functions, on floats."""
+    if function in RANGES:
+        return tosa.clamp(x, *RANGES[function])
+    if function == "SIGN_BIT":  # the reciprocal shows the sign of a zero
+        return tosa.cast((x < 0) | (tosa.reciprocal(x) < 0), "f32")
+    require(function in ("NONE", "TANH"), f"the activation {function} is not supported")
+    return tosa.tanh(x) if function == "TANH" else x
+
+
 @lowers("FUSED:RELU", "FUSED:RELU6", "FUSED:RELU_N1_TO_1", types=NUMBERS)
 def fused_relu(node: Node, x: Operand) -> Tensor:
     return clamp(x, x.format, *RANGES[node.operator])
 
 
 @lowers("FUSED:TANH", "FUSED:SIGN_BIT", types=NUMBERS)
-def fused_without_effect(node: Node, x: Operand) -> Tensor:
-    """LiteRT's kernels turn a fused activation into a range to clamp to. These have none, so they do nothing."""
-    return x
+def fused_without_range(node: Node, x: Operand) -> Tensor:
+    """Most of LiteRT's kernels turn a fused activation into a range to clamp to, and these have none. Only the hybrid
+    FULLY_CONNECTED applies them."""
+    producer = node.op.operands[0].owner
+    applies = x.is_float and not isinstance(producer, ir.Block) and producer.name == "tfl.fully_connected"
+    return activate(node.operator, x) if applies else x
 
 
 @lowers(*RANGES, types=(*FLOAT, *QUANTIZED))

@@ -7,13 +7,15 @@ import numpy as np
 
 from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
+from tosajit.dialects.signature import Quantization
 from tosajit.dialects.tosa import Tensor
 
+from . import complex_numbers
 from .fixed_point import divide_by_power_of_two
 from .node import Node
-from .operands import Operand, narrowed, store, stored
+from .operands import Format, Operand, narrowed, store, stored
 from .quantization import Rounding, centre, rescale, saturate
-from .registry import BYTES, FLOAT, NUMBERS, lowers
+from .registry import BYTES, COMPLEX, FLOAT, NUMBERS, lowers
 from .tables import power_of_two
 
 LARGEST = float(np.finfo(np.float32).max)
@@ -46,8 +48,18 @@ def add(node: Node, a: Operand, b: Operand) -> Tensor:
         return _plain(node, combine(stored(a), stored(b)), a, b)
     if shifts := _shifts_to_output(node, a, b):
         return saturate(combine(*map(divide_by_power_of_two, (centre(a), centre(b)), shifts)), node.output)
+    a, b = _without_needless_scale(a, b, node.output), _without_needless_scale(b, a, node.output)
     first, second, step = _on_common_scale(a, b, 15 if a.dtype == "int16" else 20)
     return rescale(combine(first, second), step / node.output.scale, Rounding.DOUBLE, node.output)
+
+
+def _without_needless_scale(x: Operand, other: Operand, output: Format) -> Operand:
+    """A scale so large that the reference aborts would leave the other operand no bits. Any value but 0 saturates the
+    result, and it still does with a far smaller scale."""
+    if x.scale < 2**19 * output.scale:
+        return x
+    scale = min(x.scale, 2 * (other.scale + output.scale) * (x.format.bounds[1] + 1))
+    return Operand.of(x, Format(x.dtype, Quantization((scale,), (x.zero_point,))))
 
 
 def _shifts_to_output(node: Node, a: Operand, b: Operand) -> list[int] | None:
@@ -67,12 +79,14 @@ def add_n(node: Node, *terms: Operand) -> Tensor:
     return functools.reduce(operator.add, terms)
 
 
-@lowers("MUL", types=NUMBERS)
+@lowers("MUL", types=(*NUMBERS, *COMPLEX), takes_pairs=True)
 def mul(node: Node, a: Operand, b: Operand) -> Tensor:
     if a.dtype == b.dtype == "int16" and node.output.dtype in BYTES:  # Q0.15 to Q0.7, whatever the scales say
         product = divide_by_power_of_two(tosa.mul(stored(a), stored(b), 15), 8)
         return saturate(product + node.output.zero_point, node.output)
     node.require_one_type(a, b)
+    if a.format.is_complex:
+        return complex_numbers.product(a, b)
     if not has_scale(a):
         return _plain(node, a * b, a, b)
     return rescale(centre(a) * centre(b), a.scale * b.scale / node.output.scale, Rounding.DOUBLE, node.output)
@@ -90,8 +104,10 @@ def squared_difference(node: Node, a: Operand, b: Operand) -> Tensor:
 
 @lowers("MAXIMUM", "MINIMUM", types=NUMBERS)
 def extreme(node: Node, a: Operand, b: Operand) -> Tensor:
-    """Of the stored values: nothing is rescaled."""
+    """Of the stored values: nothing is rescaled. If either float is NaN, the result is the second."""
     node.require_one_type(a, b)
+    if a.is_float:
+        return tosa.select(a > b if node.operator == "MAXIMUM" else a < b, a, b)
     choose = tosa.maximum if node.operator == "MAXIMUM" else tosa.minimum
     operands = [tosa.cast(x, "i32") if x.element in ("i8", "i16") else x for x in narrowed(a, b)]
     return tosa.cast(choose(*operands), a.element)

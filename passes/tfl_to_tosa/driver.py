@@ -16,11 +16,12 @@ from tosajit.dialects.tosa import Tensor
 from tosajit.dialects.tosa.tensor import tensor_type
 from tosajit.dialects.tosa.validation import violations
 
-from .graph import Graph, Report
-from .operands import Format, Operand, from_unsigned, to_unsigned
-from .registry import ANY
+from .graph import Graph
+from .operands import Format, KindError, Operand, from_unsigned, to_unsigned
+from .registry import MOVABLE
+from .report import Report
 from .state import Variables
-from .variables import initialize_from_others
+from .variables import initialize_from_others, initializers
 
 
 def tfl_to_tosa(module: ir.Module) -> None:
@@ -42,10 +43,11 @@ def try_lowering(module: ir.Module) -> tuple[ir.Module, list[NodeSupport]]:
     subgraphs, report = tfl.subgraphs(module), Report()
     with module.context, ir.Location.unknown():
         lowered = ir.Module.create()
+        callers = initializers(subgraphs)
         with ir.InsertionPoint(lowered.body):
             for index, source in subgraphs.items():
                 if "sym_visibility" not in source.attributes:  # the others are private: only nodes call them
-                    _lower_function(index, subgraphs, report)
+                    _lower_function(index, subgraphs, callers, report)
     for layer, reason in violations(lowered):
         if (key := node_of(layer or "")) not in report.nodes:
             raise UnsupportedError(f"the lowered model is not valid TOSA: {reason}")
@@ -57,7 +59,7 @@ def try_lowering(module: ir.Module) -> tuple[ir.Module, list[NodeSupport]]:
     return lowered, [report.nodes[key] for key in sorted(report.nodes)]
 
 
-def _lower_function(index: int, subgraphs: dict[int, ir.Operation], report: Report) -> None:
+def _lower_function(index: int, subgraphs: dict[int, ir.Operation], callers: dict[int, int], report: Report) -> None:
     source = subgraphs[index]
     parameters, returned = list(body(source).arguments), list(operations(body(source))[-1].operands)
     input_names, output_names = boundary.names(source)
@@ -65,20 +67,20 @@ def _lower_function(index: int, subgraphs: dict[int, ir.Operation], report: Repo
     entry = body(function)
     graph = Graph(subgraphs, Variables(entry), report)
     with ir.InsertionPoint(entry):
-        initialize_from_others(graph, index)
+        initialize_from_others(graph, index, callers)
         arguments = [_enter(entry, parameter) for parameter in parameters]
         results = graph.inline(index, arguments)
-        if all(node.supported for node in report.nodes.values()):  # else a node has reported the type already
+        if not report.refusals:  # else a node has reported the type already
             for name, value in zip(input_names + output_names, parameters + returned, strict=True):
                 dtype = tfl.TensorType.from_mlir(value.type).dtype
-                require(dtype in ANY, f"'{name}': an input or output of type {dtype} is not supported")
+                require(dtype in MOVABLE, f"'{name}': an input or output of type {dtype} is not supported")
         values = [_leave(result, value) for result, value in zip(results, returned, strict=True)]
         values += [graph.variables.read(state.name).use() for state in graph.variables.declared]
         create("func.return", values)
     erase_unused(entry)
     signature = ir.FunctionType.get([a.type for a in entry.arguments], [value.type for value in values])
     function.attributes["function_type"] = to_attribute(signature)
-    if all(node.supported for node in report.nodes.values()):
+    if not report.refusals:
         states = graph.variables.declared
         inputs, outputs = map(_info, input_names, parameters), map(_info, output_names, returned)
         boundary.describe(function, [*inputs, *states], [*outputs, *states])
@@ -93,10 +95,12 @@ def _info(name: str, value: ir.Value) -> TensorInfo:
 def _enter(entry: ir.Block, parameter: ir.Value) -> Tensor | UnsupportedError:
     """Add an argument. Its conversion belongs to the first layer that reads it."""
     stated = tfl.TensorType.from_mlir(parameter.type)
-    if stated.dtype not in ANY:
-        return UnsupportedError(f"an input of type {stated.dtype} is not supported")
+    if stated.dtype not in MOVABLE:
+        return KindError(f"an input of type {stated.dtype} is not supported")
     require(min(stated.shape, default=0) >= 0, f"expected an input of static shape, found {stated}")
-    x = tosa.wrap(entry.add_argument(tensor_type(stated.shape, Format.of(stated).element), ir.Location.unknown()))
+    format = Format.of(stated)
+    held = tensor_type(format.held_shape(stated.shape), format.element)
+    x = tosa.wrap(entry.add_argument(held, ir.Location.unknown()))
     if not x.size:
         return tosa.constant(np.empty(x.shape), x.element)
     readers = [name for use in parameter.uses if (name := layer_of(use.owner))]

@@ -7,45 +7,20 @@ from mlir import ir
 
 from tosajit.dialects import tfl, tosa
 from tosajit.dialects.attributes import from_attribute
-from tosajit.dialects.errors import Error, LimitError, NodeSupport, UnsupportedError, require
+from tosajit.dialects.errors import Error, LimitError, UnsupportedError, require
 from tosajit.dialects.limits import limits, spend, spend_briefly
 from tosajit.dialects.locations import layer_of
 from tosajit.dialects.modules import body, create, operations
-from tosajit.dialects.names import layer_name, layer_type
-from tosajit.dialects.tosa import Tensor
+from tosajit.dialects.tosa import Shape, Tensor
 from tosajit.dialects.tosa.tensor import tensor_type
 
 from .node import Node
-from .operands import Format, Operand, hold
+from .operands import Format, KindError, Operand, hold, require_kind
 from .registry import LOWERINGS
+from .report import Report
 from .state import Variables
 
 _DATA_SIZED = ("WHERE", "UNIQUE")
-
-
-@dataclass
-class Report:
-    """The verdict on each node that was reached, by subgraph and index."""
-
-    nodes: dict[tuple[int, int], NodeSupport] = field(default_factory=dict)
-    lowered: int = 0
-    """Lowerings run so far. A node counts each time it is inlined."""
-    refusals: int = 0
-    """Lowerings that failed so far."""
-
-    def add(self, subgraph: int, op: ir.Operation) -> tuple[int, int]:
-        self.lowered += 1
-        limits.check("nodes", self.lowered, "the number of nodes after inlining and unrolling")
-        spend("generated_ops", 1 + len(op.operands) + len(op.results), "another node")
-        index, operator = tfl.index_of(op), tfl.operator_of(op)
-        name = layer_of(op) or layer_name(layer_type(operator), index, subgraph)
-        self.nodes.setdefault((subgraph, index), NodeSupport(index, operator, name, True, subgraph=subgraph))
-        return subgraph, index
-
-    def refuse(self, key: tuple[int, int], reason: str) -> None:
-        self.refusals += 1
-        if self.nodes[key].supported:
-            self.nodes[key] = replace(self.nodes[key], supported=False, reason=reason)
 
 
 @dataclass
@@ -55,6 +30,8 @@ class Graph:
     subgraphs: dict[int, ir.Operation]
     variables: Variables
     report: Report
+    culprit: str | None = None
+    """The refused layer on whose guessed stand-in the node at hand depends, if any."""
     _calls: list[int] = field(default_factory=list)
 
     def inline(self, subgraph: int, arguments: Sequence[Tensor | UnsupportedError]) -> list[Operand]:
@@ -73,7 +50,7 @@ class Graph:
             *ops, end = operations(block)
             for op in ops:
                 if op.name in tfl.SOURCES:
-                    scope.sources[op.result] = op
+                    scope.add_source(op)
                 else:
                     scope.lower(op)
             return [scope.result(value) for value in end.operands]
@@ -113,6 +90,8 @@ class _Scope:
         self.graph, self.subgraph = graph, subgraph
         self.sources: dict[ir.Value, ir.Operation] = {}
         self.values: dict[ir.Value, Operand | UnsupportedError] = {}
+        self.culprits: dict[ir.Value, str] = {}
+        """For each value that follows from a guessed stand-in, the layer that was refused."""
 
     def bind(self, values: Sequence[ir.Value], tensors: Sequence[Tensor | UnsupportedError]) -> None:
         require(len(values) == len(tensors), f"expected {len(tensors)} results, found {len(values)}")
@@ -122,7 +101,7 @@ class _Scope:
                 continue
             format = Format.of(tfl.TensorType.from_mlir(value.type))
             found = f"the file states {format.dtype} for a result that is {tensor.element}"
-            require(tensor.element == format.element, found)
+            require_kind(tensor.element == format.element, found)
             self.values[value] = Operand.of(tensor, format)
 
     def operand(self, value: ir.Value) -> Operand | None:
@@ -138,27 +117,64 @@ class _Scope:
         if source.name == "tfl.const":
             spend_briefly((values := tfl.value_of(source)).nbytes, f"a constant of type {stated}")
             return Operand.of(hold(values, format, layer_of(source)), format)
-        name = f"{tfl.function_name(self.subgraph)}/{from_attribute(source.attributes['tensor'])}"
+        name = self._declare(source, _held_shape(stated), format)
+        return Operand.of(self.graph.variables.read(name), format, name)
+
+    def add_source(self, op: ir.Operation) -> None:
+        self.sources[op.result] = op
+        for value in op.operands:  # what a node or the caller writes to a variable tensor
+            written = self.result(value)
+            if not self.graph.report.refusals:
+                with op.location:
+                    name = self._declare(op, written.shape, written.format)
+                    self.graph.variables.write(name, tosa.identity(written))
+
+    def _declare(self, variable: ir.Operation, shape: Sequence[int], format: Format) -> str:
+        name = f"{tfl.function_name(self.subgraph)}/{from_attribute(variable.attributes['tensor'])}"
         # LiteRT resets an int8 variable to its zero point, and any other to zero bits.
         first = format.zero_point if format.dtype == "int8" else 0
-        self.graph.variables.declare(name, [max(size, 1) for size in stated.shape], format, first)
-        return Operand.of(self.graph.variables.read(name), format, name)
+        self.graph.variables.declare(name, shape, format, first)
+        return name
 
     def result(self, value: ir.Value) -> Operand:
         try:
             if (operand := self.operand(value)) is not None:
                 return operand
         except UnsupportedError:
-            if all(node.supported for node in self.graph.report.nodes.values()):
+            if not self.graph.report.refusals:
                 raise
         return Operand.of(tosa.constant([0], "f32"), Format("float32"))  # the model is refused, so any value does
 
     def lower(self, op: ir.Operation) -> None:
-        key = self.graph.report.add(self.subgraph, op)
-        node = Node(op, self.graph)
+        graph, refusals = self.graph, self.graph.report.refusals
+        outer = graph.culprit
+        culprit = graph.culprit = next((self.culprits[x] for x in op.operands if x in self.culprits), outer)
+        try:
+            self._lower_or_stand_in(Node(op, graph, self.operand))
+        finally:
+            graph.culprit = outer
+        if culprit or (graph.report.refusals > refusals and self._is_guessed(op)):
+            self.culprits |= dict.fromkeys(op.results, culprit or str(layer_of(op)))
+
+    def _is_guessed(self, op: ir.Operation) -> bool:
+        """Whether a node's stand-ins may differ from its results: in shape, or by not being constants."""
+        computed = {value: x for value in op.operands if isinstance(x := self.values.get(value), Operand)}
+        is_stale = any(x.shape != _held_shape(tfl.TensorType.from_mlir(value.type)) for value, x in computed.items())
+        # A file states 1 for a size that it leaves open, and may have no shape at all.
+        shapes = (tfl.TensorType.from_mlir(result.type).shape for result in op.results)
+        is_open = any(min(shape[1:] or shape or (1,)) <= 1 for shape in shapes)
+        is_constant = all(x.data is not None for x in computed.values())
+        return is_stale or is_open or is_constant or tfl.operator_of(op) in _DATA_SIZED
+
+    def _lower_or_stand_in(self, node: Node) -> None:
+        """After a guessed stand-in, only a failure that no shape or value can explain counts against a node."""
+        op, report, culprit = node.op, self.graph.report, self.graph.culprit
+        key = report.add(self.subgraph, op)
         with op.location:
             try:
                 return self.bind(op.results, self._results(node))
+            except KindError as error:
+                reason, culprit = str(error), None
             except UnsupportedError as error:
                 reason = str(error)
             except LimitError as error:
@@ -167,15 +183,18 @@ class _Scope:
                 raise
             except Exception as error:  # a form of the node that its lowering did not foresee
                 reason = f"an internal error, {type(error).__name__}: {error}"
-            self.graph.report.refuse(key, reason)
+            if culprit:
+                report.excuse(key, culprit)
+            else:
+                report.refuse(key, reason)
             self.bind(op.results, [stand_in(stated) for stated in node.stated])
 
     def _results(self, node: Node) -> list[Tensor]:
         op = node.op
         prefix = {"tfl.custom": "CUSTOM:", "tfl.activation": "FUSED:"}.get(op.name, "")
         kind = {"tfl.custom": "custom operator", "tfl.activation": "fused activation"}.get(op.name, "operator")
-        require(node.operator not in _DATA_SIZED or prefix, "a size that depends on data: that of its result")
-        require(prefix + node.operator in LOWERINGS, f"the {kind} {node.operator} has no lowering")
+        require_kind(node.operator not in _DATA_SIZED or prefix, "a size that depends on data: that of its result")
+        require_kind(prefix + node.operator in LOWERINGS, f"the {kind} {node.operator} has no lowering")
         operands = [self.operand(value) for value in op.operands]
         results = LOWERINGS[prefix + node.operator](node, operands)
         spend("generated_bytes", sum(r.data.nbytes for r in results if r.data is not None), "its constant results")
@@ -196,5 +215,10 @@ def stand_in(stated: tfl.TensorType) -> Tensor | UnsupportedError:
         element = Format.of(stated).element
     except UnsupportedError as error:
         return error
-    shape = [max(size, 1) for size in stated.shape] + [2] * (stated.dtype == "complex64")
-    return tosa.wrap(create("builtin.unrealized_conversion_cast", (), [tensor_type(shape, element)]).result)
+    held = tensor_type(_held_shape(stated), element)
+    return tosa.wrap(create("builtin.unrealized_conversion_cast", (), [held]).result)
+
+
+def _held_shape(stated: tfl.TensorType) -> Shape:
+    """With 1 for a size that the file leaves open."""
+    return Format.of(stated).held_shape([max(size, 1) for size in stated.shape])

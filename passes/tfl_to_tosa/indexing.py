@@ -10,7 +10,7 @@ from tosajit.dialects.tosa import Shape, Tensor
 
 from .node import Node
 from .operands import Operand, narrowed, stored
-from .registry import ANY, BYTES, INTEGERS, lowers
+from .registry import ANY, BYTES, INTEGERS, MOVABLE, lowers
 
 
 def as_index(x: Operand) -> Tensor:
@@ -68,7 +68,7 @@ def _as_range(indices: Tensor, size: int) -> range | None:
     return range(first, first + indices.size * steps[0], steps[0]) if len(steps) == 1 and steps[0] else None
 
 
-@lowers("GATHER", types=(*ANY, "int4", "float16"))
+@lowers("GATHER", types=(*MOVABLE, "int4", "float16"))
 def gather(node: Node, x: Operand, indices: Operand) -> Tensor:
     axis, batch_dims = tosa.normalize_axis(node.option("axis", 0), x.rank), node.option("batch_dims", 0)
     batch_dims += indices.rank * (batch_dims < 0)
@@ -86,14 +86,14 @@ def indexed_axes(indices: Tensor, shape: Shape) -> int:
     return indices.shape[-1]
 
 
-@lowers("GATHER_ND", types=ANY)
+@lowers("GATHER_ND", types=MOVABLE)
 def gather_nd(node: Node, x: Operand, indices: Operand) -> Tensor:
     depth = indexed_axes(indices, x.shape)
     rows = tosa.reshape(x, (math.prod(x.shape[:depth]), *x.shape[depth:]))
     return take(rows, 0, flat_index(as_index(indices), x.shape[:depth]))
 
 
-@lowers("EMBEDDING_LOOKUP", types=(*ANY, "int4"), main=1)
+@lowers("EMBEDDING_LOOKUP", types=(*MOVABLE, "int4"), main=1)
 def embedding_lookup(node: Node, ids: Operand, table: Operand) -> Tensor:
     """A quantized table can give floats. It is then symmetric, with one scale or one a row, and uint8 holds int8."""
     sound = ids.rank == 1 and table.rank >= 2

@@ -12,7 +12,8 @@ from tosajit.dialects.tosa import Tensor
 from .node import Node
 from .operands import Format, Operand, narrowed
 from .quantization import round_away
-from .registry import ANY, lowers
+from .registry import MOVABLE, lowers
+from .splicing import splice_of
 from .tables import from_steps
 
 
@@ -20,10 +21,12 @@ def _join(parts: Sequence[Tensor], axis: int) -> Tensor:
     return tosa.cast(tosa.concat(narrowed(*parts), axis), parts[0].element)
 
 
-@lowers("CONCATENATION", types=ANY)
+@lowers("CONCATENATION", types=MOVABLE)
 def concatenation(node: Node, *parts: Operand) -> Tensor:
     node.require_one_type(*parts)
     converted = [_on_scale(part, node.output) for part in parts]
+    if splice := splice_of(node):
+        return splice.apply(*converted[:2])
     return _join([tosa.with_rank(part, max(part.rank, 1)) for part in converted], node.option("axis", 0))
 
 
@@ -41,7 +44,7 @@ def _on_scale(x: Operand, output: Format) -> Tensor:
     return from_steps(x, round_away(steps), output)
 
 
-@lowers("PACK", types=ANY)
+@lowers("PACK", types=MOVABLE)
 def pack(node: Node, *parts: Operand) -> Tensor:
     node.require_one_type(*parts)
     axis = tosa.normalize_axis(node.option("axis", 0), parts[0].rank + 1)
@@ -55,7 +58,7 @@ def _cut(node: Node, x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]
     return [tosa.slice_axis(x, axis, end - size, size) for end, size in zip(ends, sizes, strict=True)]
 
 
-@lowers("UNPACK", types=ANY)
+@lowers("UNPACK", types=MOVABLE)
 def unpack(node: Node, x: Operand) -> list[Tensor]:
     axis = tosa.normalize_axis(node.option("axis", 0), x.rank)
     results = []
@@ -65,13 +68,13 @@ def unpack(node: Node, x: Operand) -> list[Tensor]:
     return results
 
 
-@lowers("SPLIT", types=ANY, main=1)
+@lowers("SPLIT", types=MOVABLE, main=1)
 def split(node: Node, axis: Operand, x: Operand) -> list[Tensor]:
     along, count = tosa.normalize_axis(axis.integer("the axis"), x.rank), len(node.outputs)
     return _cut(node, x, along, [x.shape[along] // count for _ in range(count)])
 
 
-@lowers("SPLIT_V", types=ANY)
+@lowers("SPLIT_V", types=MOVABLE)
 def split_v(node: Node, x: Operand, sizes: Operand, axis: Operand) -> list[Tensor]:
     """One size may be -1, for what the others leave."""
     along, stated = tosa.normalize_axis(axis.integer("the axis"), x.rank), sizes.integers("the list of sizes")

@@ -3,14 +3,16 @@
 import operator
 from collections.abc import Callable
 
+import numpy as np
+
 from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
 from tosajit.dialects.tosa import Tensor
 
 from .node import Node
-from .operands import Operand, narrowed, store, stored
+from .operands import Format, Operand, narrowed, store, stored
 from .quantization import Rounding, centre, rescale
-from .registry import ANY, BYTES, NUMBERS, QUANTIZED, lowers
+from .registry import ANY, BYTES, MOVABLE, NUMBERS, QUANTIZED, lowers
 
 _ORDERS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "GREATER": operator.gt,
@@ -24,8 +26,19 @@ def _comparable(a: Operand, b: Operand, rescaled: tuple[str, ...]) -> list[Tenso
     """Quantized operands of the types in `rescaled` are compared as real values, rounded to steps of 1/256."""
     require(a.dtype == b.dtype, f"expected operands of one type, found {a.dtype} and {b.dtype}")
     if a.dtype in rescaled and a.format.is_quantized:
-        return [rescale(centre(x) << 8, x.scale, Rounding.DOUBLE) for x in (a, b)]
+        scales = _small_enough(np.array([a.scale, b.scale]), a.format)
+        return [rescale(centre(x) << 8, scale, Rounding.DOUBLE) for x, scale in zip((a, b), scales, strict=True)]
     return narrowed(stored(a), stored(b))
+
+
+def _small_enough(scales: np.ndarray, format: Format) -> np.ndarray:
+    """Two scales that give the same order, and with which no real value times 256 overflows."""
+    codes = 2 * (format.bounds[1] + 1)
+    most = 2**20 / codes
+    if scales.max() <= most:
+        return scales
+    near = np.minimum(scales, scales.min() * codes)  # one step of the larger is still beyond all of the smaller
+    return np.asarray(near * (most / near.max()))
 
 
 @lowers(*_ORDERS, types=NUMBERS)
@@ -49,7 +62,7 @@ def logical_not(node: Node, x: Operand) -> Tensor:
     return ~x
 
 
-@lowers("SELECT", "SELECT_V2", types=ANY, main=1)
+@lowers("SELECT", "SELECT_V2", types=MOVABLE, main=1)
 def select(node: Node, condition: Operand, a: Operand, b: Operand) -> Tensor:
     """SELECT matches a vector of conditions with the first axis, and SELECT_V2 with the last."""
     node.require_one_type(a, b)

@@ -12,7 +12,7 @@ from tosajit.dialects.tosa import Tensor
 
 from . import hybrid
 from .node import Node
-from .operands import Operand
+from .operands import Operand, require_kind
 from .quantization import Rounding, rescale
 from .registry import FLOAT, QUANTIZED, lowers
 from .weighted import float_dot, pointwise, require_rank, require_weights, weighted_sum
@@ -24,7 +24,7 @@ _SECOND_FACTORS = {"float32": ("float32", "int8"), "int8": ("int8",), "int16": (
 def fully_connected(node: Node, x: Operand, weights: Operand, bias: Operand | None = None) -> Tensor:
     """The reference has a kernel of its own for weights that are stored sparse, and it rounds like a convolution."""
     require_rank(weights, 2, "weights")
-    require(node.option("weights_format", "DEFAULT") == "DEFAULT", "shuffled weights are not supported")
+    require_kind(node.option("weights_format", "DEFAULT") == "DEFAULT", "shuffled weights are not supported")
     units, depth = weights.shape
     require_weights(x, weights, bias, units)
     keep = node.option("keep_num_dims", False)
@@ -44,13 +44,16 @@ def fully_connected(node: Node, x: Operand, weights: Operand, bias: Operand | No
 def batch_matmul(node: Node, a: Operand, b: Operand) -> Tensor:
     require(min(a.rank, b.rank) >= 2, f"expected matrices, found {list(a.shape)} and {list(b.shape)}")
     allowed = _SECOND_FACTORS[a.dtype]
-    require(b.dtype in allowed, f"expected to multiply {a.dtype} by {' or '.join(allowed)}, found {b.dtype}")
+    require_kind(b.dtype in allowed, f"expected to multiply {a.dtype} by {' or '.join(allowed)}, found {b.dtype}")
     left, right = (_adjoint(x) if node.option(key, False) else x for x, key in ((a, "adj_x"), (b, "adj_y")))
     require(left.shape[-1] == right.shape[-2] > 0, f"cannot multiply {list(left.shape)} by {list(right.shape)}")
     if hybrid.is_hybrid(a, b):
         return _hybrid_product(left, right, b.format.scales, node.option("asymmetric_quantize_inputs", False))
     if a.is_float or (a.dtype, node.output.dtype) == ("int8", "int32"):  # the reference ignores zero points here
         return _product(left, right)
+    if b.format.scales.size > 1:  # every kernel of LiteRT reads a scale of 0 from such a tensor
+        shape = (*tosa.broadcast_shape(left.shape[:-2], right.shape[:-2]), left.shape[-2], right.shape[-1])
+        return tosa.broadcast_to(tosa.constant(node.output.zero_point, node.output.element), shape)
     ratio = a.scale * b.scale / node.output.scale
     finish = partial(rescale, ratio=ratio, rounding=Rounding.DOUBLE, output=node.output)
     return _product(left, tosa.cast(right, a.element), (a.zero_point, b.zero_point), finish)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -14,7 +15,7 @@ from tosajit.dialects.errors import require
 from tosajit.dialects.locations import layer_of, named
 from tosajit.dialects.names import layer_name, node_of
 
-from .operands import Format, Operand
+from .operands import Format, Operand, require_kind
 
 if TYPE_CHECKING:
     from .graph import Graph
@@ -27,6 +28,8 @@ class Node:
     op: ir.Operation
     graph: Graph
     """The function being built: its state, and other subgraphs to inline."""
+    value_of: Callable[[ir.Value], Operand | None]
+    """What an earlier value of the node's subgraph has become."""
 
     @cached_property
     def operator(self) -> str:
@@ -39,7 +42,8 @@ class Node:
     def option(self, name: str, default: T) -> T:
         """An option by its name in the schema. A file may leave a node's options out altogether."""
         value: T = self.options.get(name, default)
-        require(isinstance(value, type(default)), f"expected {type(default).__name__} for {name}, found {value!r}")
+        kind = type(default)
+        require_kind(isinstance(value, kind), f"expected {kind.__name__} for {name}, found {value!r}")
         return value
 
     @cached_property
@@ -63,4 +67,4 @@ class Node:
 
     def require_one_type(self, *operands: Operand) -> None:
         dtypes = list(dict.fromkeys([*(x.dtype for x in operands), self.output.dtype]))
-        require(len(dtypes) == 1, f"expected operands and a result of one type, found {' and '.join(dtypes)}")
+        require_kind(len(dtypes) == 1, f"expected operands and a result of one type, found {' and '.join(dtypes)}")

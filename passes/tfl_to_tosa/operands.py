@@ -1,5 +1,6 @@
 """TFLite's number formats on top of TOSA's element types."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
@@ -8,7 +9,7 @@ from tosajit.dialects import tosa
 from tosajit.dialects.errors import UnsupportedError, require
 from tosajit.dialects.signature import Quantization
 from tosajit.dialects.tfl import TensorType
-from tosajit.dialects.tosa import Tensor
+from tosajit.dialects.tosa import Shape, Tensor
 
 # uint8 is held as int8, with 128 taken from values and zero points. int4 and float16 are held widened.
 # A complex number is a pair along an extra last axis, and a resource is its variable's number.
@@ -16,6 +17,15 @@ _ELEMENTS = {
     "bool": "i1", "int4": "i8", "int8": "i8", "uint8": "i8", "int16": "i16", "int32": "i32", "int64": "i64",
     "float16": "f32", "float32": "f32", "complex64": "f32", "resource": "i32",
 }  # fmt: skip
+
+
+class KindError(UnsupportedError):
+    """A refusal of an operator, a type or an option, which holds whatever the operands' shapes and values are."""
+
+
+def require_kind(condition: object, reason: str) -> None:
+    if not condition:
+        raise KindError(reason)
 
 
 @dataclass(frozen=True)
@@ -36,8 +46,15 @@ class Format:
 
     @property
     def element(self) -> str:
-        require(self.dtype in _ELEMENTS, f"the type {self.dtype} is not supported")
+        require_kind(self.dtype in _ELEMENTS, f"the type {self.dtype} is not supported")
         return _ELEMENTS[self.dtype]
+
+    @property
+    def is_complex(self) -> bool:
+        return self.dtype == "complex64"
+
+    def held_shape(self, shape: Sequence[int]) -> Shape:
+        return (*shape, 2) if self.is_complex else tuple(shape)
 
     @property
     def is_quantized(self) -> bool:
@@ -53,12 +70,13 @@ class Format:
     def scales(self) -> np.ndarray:
         """One scale, or one for each channel."""
         if self.quantization is None:
-            raise UnsupportedError(f"expected a quantized {self.dtype} tensor, found one without a scale")
+            raise KindError(f"expected a quantized {self.dtype} tensor, found one without a scale")
         return np.array(self.quantization.scales, np.float64)
 
     @property
     def scale(self) -> float:
-        require(self.scales.size == 1, f"expected one scale for the {self.dtype} tensor, found {self.scales.size}")
+        count = self.scales.size
+        require_kind(count == 1, f"expected one scale for the {self.dtype} tensor, found {count}")
         require(self.scales[0] > 0, f"expected a positive scale, found {self.scales[0]}")
         return float(self.scales[0])
 
@@ -132,6 +150,15 @@ def stored(x: Operand) -> Tensor:
 def store(x: Tensor, output: Format) -> Tensor:
     """The inverse of `stored`. An integer that does not fit wraps around."""
     return tosa.cast(tosa.cast(x, "i32") ^ 128 if output.dtype == "uint8" else x, output.element)
+
+
+def part_of(x: Operand, index: int) -> Operand:
+    """The real (0) or imaginary (1) part of complex numbers, which keeps their format."""
+    return Operand.of(tosa.reshape(tosa.slice_axis(x, -1, index, 1), x.shape[:-1]), x.format)
+
+
+def paired(real: Tensor, imaginary: Tensor) -> Tensor:
+    return tosa.concat([tosa.reshape(part, (*part.shape, 1)) for part in (real, imaginary)], -1)
 
 
 def narrowed(*tensors: Tensor) -> list[Tensor]:

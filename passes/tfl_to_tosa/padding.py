@@ -6,10 +6,10 @@ from tosajit.dialects.tosa import Tensor
 
 from .node import Node
 from .operands import Operand
-from .registry import ANY, lowers
+from .registry import MOVABLE, lowers
 
 
-@lowers("PAD", "PADV2", types=ANY)
+@lowers("PAD", "PADV2", types=MOVABLE)
 def pad(node: Node, x: Operand, paddings: Operand, value: Operand | None = None) -> Tensor:
     amounts = paddings.pairs("the padding", x.rank)
     if value is None:
@@ -23,7 +23,7 @@ def pad(node: Node, x: Operand, paddings: Operand, value: Operand | None = None)
     return tosa.select(inside, tosa.pad(x, amounts), tosa.reshape(value, ()))
 
 
-@lowers("MIRROR_PAD", types=ANY)
+@lowers("MIRROR_PAD", types=MOVABLE)
 def mirror_pad(node: Node, x: Operand, paddings: Operand) -> Tensor:
     """SYMMETRIC repeats the element at the edge, and REFLECT does not."""
     skipped = int(node.option("mode", "REFLECT") == "REFLECT")

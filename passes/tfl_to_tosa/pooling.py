@@ -1,6 +1,7 @@
 """Pools."""
 
-import functools
+import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from tosajit.dialects.tosa import Tensor, Window
 
 from .custom_options import custom_option
 from .node import Node
-from .operands import Operand
+from .operands import Operand, store, stored
 from .registry import FLOAT, QUANTIZED, lowers
 from .weighted import require_rank
 from .windows import padded, sliding_sum, windows
@@ -23,7 +24,12 @@ def _windows(node: Node, x: Tensor) -> list[Window]:
 @lowers("AVERAGE_POOL_2D", types=(*FLOAT, *QUANTIZED))
 def average_pool_2d(node: Node, x: Operand) -> Tensor:
     """TFLite averages the stored values, whatever the zero point, so ties go away from a stored 0."""
-    return tosa.avg_pool2d(x, _windows(node, x), -128 if x.dtype == "uint8" else 0)
+    slide = _windows(node, x)
+    cells = math.prod(min(window.size, size) for window, size in zip(slide, x.shape[1:3], strict=True))
+    # TOSA multiplies by a reciprocal of 30 bits, which settles every near tie only up to this many cells.
+    if x.is_float or cells << int(x.element[1:]) < 1 << 29:
+        return tosa.avg_pool2d(x, slide, -128 if x.dtype == "uint8" else 0)
+    return _exact_average(x, slide)
 
 
 @lowers("MAX_POOL_2D", types=(*FLOAT, *QUANTIZED))
@@ -60,15 +66,22 @@ def max_pool_3d(node: Node, x: Operand) -> Tensor:
 
 @lowers("CUSTOM:AveragePool3D", types=(*FLOAT, "int8", "int16"))
 def average_pool_3d(node: Node, x: Operand) -> Tensor:
+    return _exact_average(x, _windows_3d(node, x))
+
+
+def _exact_average(x: Operand, slide: Sequence[Window]) -> Tensor:
     """The sum over the count of cells that are not padding. Integers round with ties away from zero."""
-    slide, total = _windows_3d(node, x), tosa.cast(x, "f32" if x.is_float else "i32")
+    total = stored(x)
+    if not x.is_float and math.prod(window.size for window in slide) << int(x.element[1:]) >= 1 << 31:
+        total = tosa.cast(total, "i64")
+    counts = tosa.constant(1, total.element)
     for axis, window in enumerate(slide, 1):
         total = sliding_sum(total, axis, window)
-    counts = functools.reduce(np.multiply.outer, map(_cells, slide, x.shape[1:4]))[..., None]
+        counts *= _cells(window, x.shape[axis]).reshape(-1, *[1] * (x.rank - 1 - axis))
     if x.is_float:
         return total / counts
-    half = tosa.constant(counts // 2, "i32")
-    return tosa.cast((total + tosa.select(total > 0, half, -half)) / counts, x.element)
+    half = counts >> 1
+    return store((total + tosa.select(total > 0, half, -half)) / counts, x.format)
 
 
 def _cells(window: Window, size: int) -> np.ndarray:

@@ -14,6 +14,8 @@ from .operands import Format, Operand
 
 _PROVED_AT_ONCE = 128  # each channel takes tens of kilobytes while it is proved
 _SATURATED = 2.0**17  # a result this large saturates 16 bits, whatever the zero point
+_DROPPED = 14  # low bits of a sum that does not fit 32
+_STEEP = 2.0**12  # above this ratio, ordinary inputs give products that TOSA does not define
 
 
 class Rounding(Enum):
@@ -33,10 +35,8 @@ def round_away(x: ArrayLike) -> np.ndarray:
 def fixed_point(ratio: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """The 31-bit multiplier m and the shift s with ratio = m / 2^s. As in TFLite, a ratio below 2^-32 becomes 0."""
     ratio = np.asarray(ratio, np.float64)
-    require(
-        ((ratio >= 0) & (ratio < 2**29 - 1)).all(), f"the scales have a ratio of {ratio.max():g}, outside 0 to 2^29"
-    )
-    fraction, exponent = np.frexp(ratio)
+    require((ratio >= 0).all(), f"expected scales with a ratio of 0 or more, found {ratio.min():g}")
+    fraction, exponent = np.frexp(np.minimum(ratio, 2.0**64))
     multiplier = round_away(fraction * 2**31).astype(np.int64)
     carried = multiplier >> 31
     multiplier, shift = multiplier >> carried, 31 - exponent - carried
@@ -65,6 +65,12 @@ def multiply(
     zero_point: int = 0,
 ) -> Tensor:
     """(x - zero_point) * multiplier / 2^shift: as an i32, or with the output's zero point and in its type."""
+    ratio = np.ldexp(np.asarray(multiplier, np.float64), np.negative(shift))
+    if output is not None and output.element == "i32":
+        require(np.min(shift) >= 2, f"the scales have a ratio of {ratio.max():g}, too large for an int32 result")
+    elif ratio.max() > _STEEP:
+        x, zero_point = _limited(tosa.cast(x, "i32") - zero_point, ratio), 0
+        multiplier, shift = np.where(ratio > 2**28, 1 << 30, multiplier), np.where(ratio > 2**28, 2, shift)
     if zero_point and x.element != "i8":
         x, zero_point = tosa.cast(x, "i32") - zero_point, 0
     if output is not None and output.zero_point and output.element != "i8":
@@ -80,18 +86,53 @@ def multiply(
     )
 
 
+def _limited(x: Tensor, ratio: np.ndarray) -> Tensor:
+    """x, clamped where its product with the ratio passes 2^28. Such a product saturates whatever it goes into."""
+    most = np.clip(2**28 / np.maximum(ratio, 2.0**-32), 1, 2**31 - 1 if x.element == "i32" else 2**47).astype(np.int64)
+    return tosa.minimum(tosa.maximum(x, -most), most)
+
+
+def multiply_long_sum(total: Tensor, multiplier: ArrayLike, shift: ArrayLike, output: Format) -> Tensor:
+    """Double rounding of a sum that the reference holds in 32 bits. Where it overflows there, its top bits are used."""
+    if total.element == "i32":
+        return multiply(total, multiplier, shift, Rounding.DOUBLE, output)
+    exact, coarse = narrow(total), narrow(total, _DROPPED)
+    return tosa.select(
+        (exact > -(2**31)) & (exact < 2**31 - 1),
+        multiply(exact, multiplier, shift, Rounding.DOUBLE, output),
+        multiply(coarse, multiplier, np.subtract(shift, _DROPPED), Rounding.DOUBLE, output),
+    )
+
+
+def narrow(total: Tensor, dropped: int = 0) -> Tensor:
+    """An i48 or i64 without some low bits, saturated to i32."""
+    if total.element == "i48":
+        return tosa.rescale(total, 1 << 14, 14 + dropped, "i32", double_round=False)
+    return tosa.cast(tosa.clamp(total >> dropped, -(2**31), 2**31 - 1), "i32")
+
+
 def rescale(
     x: Tensor, ratio: ArrayLike, rounding: Rounding, output: Format | None = None, zero_point: int = 0
 ) -> Tensor:
     """`multiply` by a real ratio, or by one for each index along the last axis."""
-    multiplier, shift = fixed_point(ratio)
     if rounding is Rounding.REAL:
         assert output is not None and not zero_point
-        return _rescale_real(x, np.ravel(ratio), output)
-    if x.element == "i48":  # TFLite shortens the multiplier of a 64-bit sum to 15 bits, and rounds once
-        require((shift >= 18).all(), "the scales have a ratio too large for a 64-bit sum")
-        return multiply(x, np.minimum((multiplier + (1 << 15)) >> 16, 32767), shift - 16, Rounding.SINGLE, output)
-    return multiply(x, multiplier, shift, rounding, output, zero_point)
+        return _rescale_real(x, np.minimum(np.ravel(ratio), _SATURATED), output)
+    if x.element == "i48":
+        assert output is not None
+        return _rescale_wide(x, np.minimum(ratio, _SATURATED), output)
+    return multiply(x, *fixed_point(ratio), rounding, output, zero_point)
+
+
+def _rescale_wide(x: Tensor, ratio: np.ndarray, output: Format) -> Tensor:
+    """TFLite shortens the multiplier of a 64-bit sum to 15 bits, and rounds once."""
+    multiplier, shift = fixed_point(ratio)
+    multiplier, shift = np.minimum((multiplier + (1 << 15)) >> 16, 32767), shift - 16
+    if ratio.max() <= _STEEP:
+        return multiply(x, multiplier, shift, Rounding.SINGLE, output)
+    left, right = np.maximum(-shift, 0), np.maximum(shift, 0)
+    product = _limited(tosa.cast(x, "i64"), ratio) * (multiplier << left)
+    return saturate(tosa.cast((product + (1 << right >> 1)) >> right, "i32") + output.zero_point, output)
 
 
 def requantize(x: Operand, output: Format) -> Tensor:
@@ -102,7 +143,7 @@ def requantize(x: Operand, output: Format) -> Tensor:
 def _rescale_real(x: Tensor, ratios: np.ndarray, output: Format) -> Tensor:
     if x.element == "i32" and output.element == "i8" and (proved := _prove_multipliers(ratios, output)):
         return multiply(x, *proved, Rounding.SINGLE, output)
-    x, ratios = tosa.cast(x, "i64") if x.element == "i48" else x, np.clip(ratios, 2.0**-60, _SATURATED)
+    x, ratios = tosa.cast(x, "i64") if x.element == "i48" else x, np.maximum(ratios, 2.0**-60)
     most = np.minimum(np.ceil(_SATURATED / ratios), 2**31 - 1 if x.element == "i32" else 2**47).astype(np.int64)
     whole, upper, lower = _long_product(tosa.minimum(tosa.abs_(x), most), int(most.max()), ratios)
     # In float64 a product is a tie already when it is half a last place short of one. This is that much, times 2^56.
@@ -149,10 +190,11 @@ def _prove_multipliers(ratios: np.ndarray, output: Format) -> tuple[np.ndarray, 
 
 
 def quantize_constant(real: ArrayLike, format: Format) -> np.ndarray:
-    """TFLite's quantization of real numbers: a float32 division, ties away from zero, the zero point, saturation."""
+    """TFLite's quantization of real numbers: a float32 division, ties away from zero, the zero point, saturation.
+    NaN gives the lowest code."""
     with np.errstate(all="ignore"):
         steps = round_away(np.asarray(real, np.float32) / np.float32(format.scale))
-    return np.asarray(np.clip(np.nan_to_num(steps.astype(np.float64)) + format.zero_point, *format.bounds), np.int64)
+    return np.asarray(np.clip(np.fmax(steps.astype(np.float64), -np.inf) + format.zero_point, *format.bounds), np.int64)
 
 
 def quantize(x: Tensor, output: Format) -> Tensor:
@@ -161,13 +203,15 @@ def quantize(x: Tensor, output: Format) -> Tensor:
     low, high = output.bounds
     if x.data is not None:
         return tosa.constant(quantize_constant(x.data, output), output.element)
-    require(1e-38 < output.scale < 1e33, f"a scale of {output.scale:g} is outside the range of float32 arithmetic")
-    steps = tosa.floor(x * (1 / output.scale)) + (output.zero_point - low)
-    estimate = tosa.cast(tosa.clamp(steps, 0, high - low - 1), "i32")
+    has_inverse = output.scale > 2**-126  # in float32
+    quotient = x * (1 / output.scale) if has_inverse else x * 2.0**64 * (2**-64 / output.scale)
+    steps = tosa.floor(quotient) + (output.zero_point - low)
+    estimate = tosa.cast(tosa.select(steps > 0, tosa.minimum(steps, high - low - 1), 0), "i32")
     code = estimate + tosa.cast(x >= look_up(_thresholds(output), estimate), "i32") + low
     return tosa.cast(code, output.element)
 
 
+@np.errstate(over="ignore")
 def _thresholds(output: Format) -> np.ndarray:
     """For each code but the lowest, the least float32 that quantizes to it or higher."""
     codes = np.arange(output.bounds[0] + 1, output.bounds[1] + 1)

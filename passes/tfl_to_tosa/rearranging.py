@@ -11,20 +11,20 @@ from tosajit.dialects.tosa import Tensor
 from .indexing import as_index, take, within
 from .node import Node
 from .operands import Operand
-from .registry import ANY, lowers
+from .registry import MOVABLE, lowers
 
 
-@lowers("TRANSPOSE", types=(*ANY, "int4"))
+@lowers("TRANSPOSE", types=(*MOVABLE, "int4"))
 def transpose(node: Node, x: Operand, order: Operand) -> Tensor:
     return tosa.transpose(x, [tosa.normalize_axis(axis, x.rank) for axis in order.integers("the permutation")])
 
 
-@lowers("TILE", types=ANY)
+@lowers("TILE", types=MOVABLE)
 def tile(node: Node, x: Operand, multiples: Operand) -> Tensor:
     return tosa.tile(x, multiples.integers("the list of multiples"))
 
 
-@lowers("REVERSE_V2", types=ANY)
+@lowers("REVERSE_V2", types=MOVABLE)
 def reverse(node: Node, x: Operand, axes: Operand) -> Tensor:
     y: Tensor = x
     for axis in sorted({tosa.normalize_axis(axis, x.rank) for axis in axes.integers("the list of axes")}):
@@ -32,7 +32,7 @@ def reverse(node: Node, x: Operand, axes: Operand) -> Tensor:
     return y
 
 
-@lowers("REVERSE_SEQUENCE", types=ANY)
+@lowers("REVERSE_SEQUENCE", types=MOVABLE)
 def reverse_sequence(node: Node, x: Operand, lengths: Operand) -> Tensor:
     batch, time = (tosa.normalize_axis(node.option(name, 0), x.rank) for name in ("batch_dim", "seq_dim"))
     require(batch != time, f"expected different axes for the batch and the sequence, found {batch} for both")
@@ -51,7 +51,7 @@ def _block_size(node: Node, x: Tensor) -> int:
     return block
 
 
-@lowers("SPACE_TO_DEPTH", types=ANY)
+@lowers("SPACE_TO_DEPTH", types=MOVABLE)
 def space_to_depth(node: Node, x: Operand) -> Tensor:
     block = _block_size(node, x)
     n, h, w, c = x.shape
@@ -60,7 +60,7 @@ def space_to_depth(node: Node, x: Operand) -> Tensor:
     return tosa.reshape(tosa.transpose(blocks, (0, 2, 1, 3)), (n, h // block, w // block, block * block * c))
 
 
-@lowers("DEPTH_TO_SPACE", types=ANY)
+@lowers("DEPTH_TO_SPACE", types=MOVABLE)
 def depth_to_space(node: Node, x: Operand) -> Tensor:
     block = _block_size(node, x)
     n, h, w, c = x.shape
@@ -82,7 +82,7 @@ def _blocks_first(count: int) -> list[int]:
     return [*range(2, 2 * count + 1, 2), 0, *range(1, 2 * count + 2, 2)]
 
 
-@lowers("SPACE_TO_BATCH_ND", types=ANY)
+@lowers("SPACE_TO_BATCH_ND", types=MOVABLE)
 def space_to_batch(node: Node, x: Operand, block_shape: Operand, paddings: Operand) -> Tensor:
     blocks = _block_shape(x, block_shape)
     rest = x.shape[1 + len(blocks) :]
@@ -94,7 +94,7 @@ def space_to_batch(node: Node, x: Operand, block_shape: Operand, paddings: Opera
     return tosa.reshape(moved, (math.prod(blocks) * x.shape[0], *counts, *rest))
 
 
-@lowers("BATCH_TO_SPACE_ND", types=ANY)
+@lowers("BATCH_TO_SPACE_ND", types=MOVABLE)
 def batch_to_space(node: Node, x: Operand, block_shape: Operand, crops: Operand) -> Tensor:
     blocks = _block_shape(x, block_shape)
     counts, rest = x.shape[1 : 1 + len(blocks)], x.shape[1 + len(blocks) :]

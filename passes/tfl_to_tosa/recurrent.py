@@ -8,11 +8,11 @@ from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
 from tosajit.dialects.tosa import Tensor
 
-from .activations import RANGES
+from . import activations, hybrid
 from .loops import blank, put, repeat, take
 from .node import Node
 from .operands import Format, Operand
-from .quantization import Rounding, dequantize, rescale
+from .quantization import Rounding, rescale
 from .registry import FLOAT, lowers
 from .weighted import add_bias, dot, float_dot, require_rank, require_weights
 
@@ -21,11 +21,7 @@ Cell = Callable[[Tensor, list[Tensor]], Sequence[Tensor]]
 
 
 def activate(node: Node, x: Tensor) -> Tensor:
-    function = node.option("fused_activation_function", "NONE")
-    if function in RANGES:
-        return tosa.clamp(x, *RANGES[function])
-    require(function in ("NONE", "TANH"), f"the activation {function} is not supported")
-    return tosa.tanh(x) if function == "TANH" else x
+    return activations.activate(node.option("fused_activation_function", "NONE"), x)
 
 
 def require_state(state: Operand, element: str, shape: Sequence[int]) -> None:
@@ -103,7 +99,8 @@ def svdf(node: Node, x: Operand, features: Operand, time: Operand, bias: Operand
     require(not bias or bias.size == filters // rank, f"expected a bias of {filters // rank} values")
     require_state(state, "f32" if x.is_float else "i16", (batch, filters * memory))
     if x.is_float:
-        response, taps = float_dot(node, x, features), time if time.is_float else dequantize(time)
+        response = float_dot(node, x, features)
+        taps = time if time.is_float else tosa.cast(hybrid.signed(time), "f32") * time.scale
     else:
         require(time.dtype == "int16", f"expected time weights of type int16, found {time.dtype}")
         total = dot(x, features, None, (x.zero_point, 0))

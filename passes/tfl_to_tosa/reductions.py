@@ -9,7 +9,7 @@ from tosajit.dialects.tosa import Tensor
 
 from .node import Node
 from .operands import Format, Operand, narrowed, store, stored
-from .quantization import Rounding, centre, fixed_point, multiply, rescale, saturate
+from .quantization import centre, fixed_point, multiply_long_sum, saturate
 from .registry import ANY, FLOAT, INTEGERS, NUMBERS, QUANTIZED, lowers
 
 
@@ -22,13 +22,21 @@ def _shaped(node: Node, reduced: Tensor, x: Tensor, axes: set[int]) -> Tensor:
     return tosa.reshape(reduced, [1 if i in axes else size for i, size in enumerate(x.shape) if keep or i not in axes])
 
 
+def _centred_sum(x: Operand, axes: set[int]) -> Tensor:
+    """In i32 if it always fits, else in i64."""
+    low, high = (bound - x.zero_point for bound in x.format.bounds)
+    count = math.prod(x.shape[axis] for axis in axes)
+    fits = count * low >= -(2**31) and count * high < 2**31
+    return tosa.reduce("sum", tosa.cast(centre(x), "i32" if fits else "i64"), axes)
+
+
 @lowers("SUM", types=NUMBERS)
 def sum_(node: Node, x: Operand, axes: Operand) -> Tensor:
     node.require_one_type(x)
     chosen = _axes(x, axes)
     if x.dtype not in QUANTIZED:
         return _shaped(node, tosa.reduce("sum", x, chosen), x, chosen)
-    y = rescale(tosa.reduce("sum", centre(x), chosen), x.scale / node.output.scale, Rounding.DOUBLE, node.output)
+    y = multiply_long_sum(_centred_sum(x, chosen), *fixed_point(x.scale / node.output.scale), node.output)
     return _shaped(node, y, x, chosen)
 
 
@@ -44,8 +52,7 @@ def mean(node: Node, x: Operand, axes: Operand) -> Tensor:
     # The division by the count goes into the multiplier, which is first shifted left to keep its precision.
     multiplier, shift = map(int, fixed_point(x.scale / node.output.scale))
     extra = min(count.bit_length() - 1, 32, 62 - shift)
-    total = tosa.reduce("sum", centre(x), chosen)
-    y = multiply(total, (multiplier << extra) // count, shift + extra, Rounding.DOUBLE, node.output)
+    y = multiply_long_sum(_centred_sum(x, chosen), (multiplier << extra) // count, shift + extra, node.output)
     return _shaped(node, y, x, chosen)
 
 
@@ -54,7 +61,7 @@ def extreme(node: Node, x: Operand, axes: Operand) -> Tensor:
     node.require_one_type(x)
     chosen, (values,) = _axes(x, axes), narrowed(x)
     greatest, least = ("any", "all") if x.dtype == "bool" else ("max", "min")
-    y = tosa.reduce(greatest if node.operator == "REDUCE_MAX" else least, values, chosen)
+    y = tosa.reduce(greatest if node.operator == "REDUCE_MAX" else least, values, chosen, ignore_nan=x.is_float)
     return _shaped(node, tosa.cast(y, x.element), x, chosen)
 
 
@@ -111,7 +118,11 @@ def arg_extreme(node: Node, x: Operand, axis: Operand) -> Tensor:
         values = tosa.equal(values, tosa.reduce("max", values, [along]))
     if values.element == "i1":
         values = tosa.cast(values, "i8")
-    return tosa.cast(tosa.argmax(values, along), node.output.element)
+    index = tosa.argmax(values, along)
+    if x.is_float and math.prod(x.shape[along:][1:]) == 1:  # in LiteRT's kernel for rows nothing beats a leading NaN
+        first = tosa.reshape(tosa.slice_axis(x, along, 0, 1), index.shape)
+        index = tosa.select(tosa.equal(first, first), index, 0)
+    return tosa.cast(index, node.output.element)
 
 
 @lowers("CUMSUM", types=(*FLOAT, *INTEGERS))

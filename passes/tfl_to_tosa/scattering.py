@@ -6,27 +6,26 @@ import numpy as np
 
 from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
-from tosajit.dialects.limits import spend
 from tosajit.dialects.tosa import Tensor
 
 from . import loops
 from .indexing import as_index, flat_index, indexed_axes
 from .node import Node
 from .operands import Operand, store, stored
-from .registry import ANY, FLOAT, lowers
+from .registry import ANY, FLOAT, MOVABLE, lowers
 from .shapes import sizes_of
 
 
-def _put(rows: Tensor, positions: Tensor, updates: Tensor) -> Tensor:
+def put_rows(rows: Tensor, positions: Tensor, updates: Tensor) -> Tensor:
     """A matrix with the rows at `positions`, which all differ, replaced."""
     if rows.element == "i1":
-        return tosa.cast(_put(tosa.cast(rows, "i8"), positions, tosa.cast(updates, "i8")), "i1")
+        return tosa.cast(put_rows(tosa.cast(rows, "i8"), positions, tosa.cast(updates, "i8")), "i1")
     count = positions.size
     operands = tosa.reshape(positions, (1, count)), tosa.reshape(updates, (1, count, rows.shape[1]))
     return tosa.reshape(tosa.scatter(tosa.with_rank(rows, 3), *operands), rows.shape)
 
 
-@lowers("DYNAMIC_UPDATE_SLICE", types=ANY)
+@lowers("DYNAMIC_UPDATE_SLICE", types=MOVABLE)
 def dynamic_update_slice(node: Node, x: Operand, update: Operand, start: Operand) -> Tensor:
     """A start that would put the update outside is moved until it fits."""
     node.require_one_type(x, update)
@@ -38,10 +37,11 @@ def dynamic_update_slice(node: Node, x: Operand, update: Operand, start: Operand
     slack = np.subtract(x.shape, update.shape)
     depth = int(np.flatnonzero(slack)[-1]) + 1  # the later axes are written whole, as one row
     corner = tosa.slice_axis(tosa.minimum(tosa.maximum(as_index(start), 0), slack), 0, 0, depth)
-    spend("generated_bytes", 8 * math.prod(update.shape[:depth]), "the places of an update's rows")
-    offsets = np.ravel_multi_index(np.indices(update.shape[:depth], sparse=True), x.shape[:depth])
+    offsets = tosa.constant(0, "i32")
+    for part, whole in zip(update.shape[:depth], x.shape, strict=False):  # a large table is computed at run time
+        offsets = tosa.reshape(offsets, (-1, 1)) * whole + tosa.arange(part)
     rows = tosa.reshape(x, (math.prod(x.shape[:depth]), -1))
-    return tosa.reshape(_put(rows, flat_index(corner, x.shape[:depth]) + np.ravel(offsets), update), x.shape)
+    return tosa.reshape(put_rows(rows, flat_index(corner, x.shape[:depth]) + offsets, update), x.shape)
 
 
 @lowers("SCATTER_ND", types=ANY, main=1)
@@ -86,11 +86,11 @@ def _accumulate(rows: Tensor, positions: Tensor, count: int) -> Tensor:
         outside = positions.data[(positions.data < 0) | (positions.data >= count)]
         require(not outside.size, f"expected indices inside the result's {count} rows, found one outside")
     if not given or (positions.data is not None and np.unique(positions.data).size == given):
-        return _put(tosa.broadcast_to(zero, (count, width)), positions, rows)
+        return put_rows(tosa.broadcast_to(zero, (count, width)), positions, rows)
 
     def add_row(step: Tensor, sums: list[Tensor]) -> list[Tensor]:
         position = tosa.reshape(loops.take(tosa.reshape(positions, (given,)), step), (1, 1))
         before = tosa.gather(tosa.with_rank(sums[0], 3), position)
-        return [_put(sums[0], position, tosa.reshape(before, (1, width)) + loops.take(rows, step))]
+        return [put_rows(sums[0], position, tosa.reshape(before, (1, width)) + loops.take(rows, step))]
 
     return loops.repeat(given, add_row, [tosa.broadcast_to(zero, (count, width))])[0]

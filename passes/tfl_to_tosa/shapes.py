@@ -11,10 +11,10 @@ from tosajit.dialects.tosa import Tensor
 
 from .node import Node
 from .operands import Operand, hold
-from .registry import ANY, FLOAT, INTEGERS, lowers
+from .registry import FLOAT, INTEGERS, MOVABLE, lowers
 
 
-@lowers("RESHAPE", types=(*ANY, "float16", "complex64"))
+@lowers("RESHAPE", types=(*MOVABLE, "float16"), takes_pairs=True)
 def reshape(node: Node, x: Operand, shape: Operand | None = None) -> Tensor:
     """A vector of int32 as the second input wins over the options, where old files write a scalar as [0]."""
     if shape is not None and shape.rank == 1 and shape.dtype == "int32":
@@ -22,29 +22,29 @@ def reshape(node: Node, x: Operand, shape: Operand | None = None) -> Tensor:
     else:
         sizes = node.option("new_shape", np.empty(0, np.int32)).tolist()
         sizes = [] if sizes == [0] else sizes
-    return tosa.reshape(x, sizes + [2] * (x.dtype == "complex64"))
+    return tosa.reshape(x, x.format.held_shape(sizes))
 
 
-@lowers("SQUEEZE", types=ANY)
+@lowers("SQUEEZE", types=MOVABLE)
 def squeeze(node: Node, x: Operand) -> Tensor:
     axes = {tosa.normalize_axis(axis, x.rank) for axis in node.option("squeeze_dims", np.empty(0, np.int32))}
     require(all(x.shape[axis] == 1 for axis in axes), f"cannot squeeze the axes {sorted(axes)} of {list(x.shape)}")
     return tosa.reshape(x, [size for axis, size in enumerate(x.shape) if size != 1 or (axes and axis not in axes)])
 
 
-@lowers("EXPAND_DIMS", types=ANY)
+@lowers("EXPAND_DIMS", types=MOVABLE)
 def expand_dims(node: Node, x: Operand, axis: Operand) -> Tensor:
     at = tosa.normalize_axis(axis.integer("the axis"), x.rank + 1)
     return tosa.reshape(x, (*x.shape[:at], 1, *x.shape[at:]))
 
 
-@lowers("SHAPE", types=ANY)
+@lowers("SHAPE", types=MOVABLE)
 def shape_of(node: Node, x: Operand) -> Tensor:
     require(node.output.dtype in INTEGERS, f"expected a result of type int32 or int64, found {node.output.dtype}")
     return tosa.constant(x.shape, node.output.element)
 
 
-@lowers("RANK", types=ANY)
+@lowers("RANK", types=MOVABLE)
 def rank_of(node: Node, x: Operand) -> Tensor:
     return tosa.constant(x.rank, "i32")
 
@@ -68,18 +68,18 @@ def sizes_of(shape: Operand) -> list[int]:
     return sizes
 
 
-@lowers("BROADCAST_TO", types=ANY)
+@lowers("BROADCAST_TO", types=MOVABLE)
 def broadcast_to(node: Node, x: Operand, shape: Operand) -> Tensor:
     return tosa.broadcast_to(x, sizes_of(shape))
 
 
-@lowers("FILL", types=ANY, main=1)
+@lowers("FILL", types=MOVABLE, main=1)
 def fill(node: Node, shape: Operand, value: Operand) -> Tensor:
     require(value.rank == 0, f"expected a scalar to fill with, found {list(value.shape)}")
     return tosa.broadcast_to(value, sizes_of(shape))
 
 
-@lowers("ZEROS_LIKE", types=ANY)
+@lowers("ZEROS_LIKE", types=MOVABLE)
 def zeros_like(node: Node, x: Operand) -> Tensor:
     return tosa.broadcast_to(hold(np.zeros(()), x.format), x.shape)
 

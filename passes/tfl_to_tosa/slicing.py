@@ -9,18 +9,21 @@ from tosajit.dialects.tosa import Tensor
 from .indexing import as_index, stride_axis, take, within
 from .node import Node
 from .operands import Operand
-from .registry import ANY, lowers
+from .registry import MOVABLE, lowers
+from .splicing import is_spliced
 
 
 def _element(vector: Tensor, i: int) -> Tensor:
     return tosa.slice_axis(vector, 0, i, 1)
 
 
-@lowers("SLICE", types=(*ANY, "int4"))
+@lowers("SLICE", types=(*MOVABLE, "int4"))
 def slice_(node: Node, x: Operand, begin: Operand, size: Operand) -> Tensor:
     """A size of -1 reaches to the end of the axis."""
     sound = begin.shape == size.shape == (x.rank,)
     require(sound, f"expected {x.rank} starts and sizes, found {list(begin.shape)} and {list(size.shape)}")
+    if is_spliced(node):
+        return x  # for the CONCATENATION, which needs all of it
     sizes = size.integers("the slice's size")
     if begin.data is not None or -1 in sizes:
         starts = begin.integers("the start of a slice that reaches to the end")
@@ -36,7 +39,7 @@ def slice_(node: Node, x: Operand, begin: Operand, size: Operand) -> Tensor:
     return y
 
 
-@lowers("STRIDED_SLICE", types=ANY)
+@lowers("STRIDED_SLICE", types=MOVABLE)
 def strided_slice(node: Node, x: Operand, begin: Operand, end: Operand, strides: Operand) -> Tensor:
     """Python's subscripts: entry i is `...`, `None`, an index or a slice, as bit i of each mask says."""
     steps = strides.integers("the list of strides")

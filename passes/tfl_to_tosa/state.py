@@ -79,7 +79,8 @@ class Variables:
         """Inside, reads and writes go to the first values, at compile time."""
         before, self._initializing = self._initializing, True
         try:
-            yield
+            with tosa.folding_everything():
+                yield
         finally:
             self._initializing = before
 

@@ -2,14 +2,17 @@
 
 from functools import partial
 
+from mlir import ir
+
 from tosajit.dialects import tfl, tosa
+from tosajit.dialects.attributes import attributes_of
 from tosajit.dialects.errors import require
 from tosajit.dialects.tosa import Tensor
 
 from .graph import Graph
 from .node import Node
 from .operands import Operand
-from .registry import ANY, lowers
+from .registry import MOVABLE, lowers
 
 
 @lowers("VAR_HANDLE")
@@ -24,11 +27,11 @@ def read_variable(node: Node, handle: Operand) -> Tensor:
     if not variables.exists(name := variables.name_of(handle)):
         shape = node.stated[0].shape
         require(min(shape, default=0) >= 0, f"the variable '{name}' is read before anything gives its shape")
-        variables.declare(name, shape, format)
+        variables.declare(name, format.held_shape(shape), format)
     return tosa.identity(variables.read(name))
 
 
-@lowers("ASSIGN_VARIABLE", types=ANY, main=1)
+@lowers("ASSIGN_VARIABLE", types=MOVABLE, main=1, takes_pairs=True)
 def assign_variable(node: Node, handle: Operand, value: Operand) -> list[Tensor]:
     variables = node.graph.variables
     require(handle.dtype == "resource", f"expected a resource, found {handle.dtype}")
@@ -40,13 +43,27 @@ def assign_variable(node: Node, handle: Operand, value: Operand) -> list[Tensor]
 @lowers("CALL_ONCE")
 def call_once(node: Node) -> list[Tensor]:
     """The subgraph takes no inputs, so it is folded into the variables' first values."""
-    with node.graph.variables.initializing():
-        node.graph.inline(node.option("init_subgraph_index", 0), [])
+    _initialize(node.graph, node.option("init_subgraph_index", 0))
     return []
 
 
-def initialize_from_others(graph: Graph, subgraph: int) -> None:
+def _initialize(graph: Graph, subgraph: int) -> None:
+    with graph.variables.initializing():
+        graph.inline(subgraph, [])
+
+
+def initializers(subgraphs: dict[int, ir.Operation]) -> dict[int, int]:
+    """Each subgraph that a CALL_ONCE runs, and the first subgraph that has such a node."""
+    callers: dict[int, int] = {}
+    for caller, function in subgraphs.items():
+        for op in tfl.nodes(function):
+            if op.name == "tfl.call_once" and isinstance(index := attributes_of(op).get("init_subgraph_index"), int):
+                callers.setdefault(index, caller)
+    return callers
+
+
+def initialize_from_others(graph: Graph, subgraph: int, callers: dict[int, int]) -> None:
     """Signatures share their variables, so a CALL_ONCE in any other subgraph gives first values to this one too."""
-    others = (function for index, function in graph.subgraphs.items() if index != subgraph)
-    for op in (op for function in others for op in tfl.nodes(function) if op.name == "tfl.call_once"):
-        graph.rehearse(partial(call_once, Node(op, graph)))
+    for initializer, caller in callers.items():
+        if caller != subgraph:
+            graph.rehearse(partial(_initialize, graph, initializer))

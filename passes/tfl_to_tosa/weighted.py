@@ -1,6 +1,7 @@
 """Sums of inputs times weights in each number format, for convolutions, dense layers and recurrent cells."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,8 +11,8 @@ from tosajit.dialects.tosa import Tensor, Window
 
 from . import hybrid
 from .node import Node
-from .operands import Operand
-from .quantization import Rounding, rescale
+from .operands import Operand, require_kind
+from .quantization import Rounding, fixed_point, multiply_long_sum, narrow, rescale
 
 Product = Callable[[Tensor, Tensor, Tensor | None, Sequence[int]], Tensor]
 """A TOSA op, from its input, weights, bias and two zero points."""
@@ -35,7 +36,7 @@ def require_weights(x: Operand, weights: Operand, bias: Operand | None, channels
     for operand, allowed, what in ((weights, _WEIGHTS[x.dtype], "weights"), (bias, _BIASES[x.dtype], "a bias")):
         if operand is not None:
             expected = f"{what} of type {', '.join(allowed)} for an input of type {x.dtype}"
-            require(operand.dtype in allowed, f"expected {expected}, found {operand.dtype}")
+            require_kind(operand.dtype in allowed, f"expected {expected}, found {operand.dtype}")
     require(weights.size, f"expected weights, found an empty tensor of shape {list(weights.shape)}")
     if bias is not None:
         require(bias.size == channels, f"expected a bias of {channels} values, found {list(bias.shape)}")
@@ -51,37 +52,45 @@ def weighted_sum(
     if x.is_float:
         return product(x, weights, bias, (0, 0))
     require(node.output.element in ("i8", "i16"), f"expected an 8-bit or 16-bit result, found {node.output.dtype}")
-    zero_points = (x.zero_point, weights.zero_point)
+    zero_points = (x.zero_point, _weight_zero_point(node, weights))
+    ratio = x.scale * weights.format.scales / node.output.scale
     if x.element == "i8":
-        total = product(x, weights, bias, zero_points)
-    elif (bias.dtype if bias else node.option("quantized_bias_type", "INT64").lower()) == "int32":
-        total = add_bias(_narrow(product(x, weights, None, zero_points)), bias)
-    else:
-        total = product(x, weights, bias and _wide_bias(bias), zero_points)
-        if rounding is Rounding.REAL and _fits_32_bits(weights, bias):  # which keeps the rounding in standard TOSA
-            total = _narrow(total)
-    return rescale(total, x.scale * weights.format.scales / node.output.scale, rounding, node.output)
+        return rescale(product(x, weights, bias, zero_points), ratio, rounding, node.output)
+    total = product(x, weights, bias and _wide_bias(bias), zero_points)
+    has_long_sums = (bias.dtype if bias else node.option("quantized_bias_type", "INT64").lower()) != "int32"
+    if has_long_sums and rounding is not Rounding.REAL:
+        return rescale(total, ratio, rounding, node.output)
+    if _fits_32_bits(weights, zero_points[1], bias, total.shape[-1]):  # which keeps the rounding in standard TOSA
+        total = narrow(total)
+    if rounding is Rounding.REAL:
+        return rescale(total, ratio, rounding, node.output)
+    return multiply_long_sum(total, *fixed_point(ratio), node.output)
 
 
-def _fits_32_bits(weights: Operand, bias: Tensor | None) -> bool:
-    """Whether the sums of a dense layer do, for every int16 input."""
+def _weight_zero_point(node: Node, weights: Operand) -> int:
+    """Signed weights should have none, and most of the reference's kernels ignore one that the file states."""
+    per_channel = weights.format.scales.size > 1
+    ignored = per_channel or node.operator in ("DEPTHWISE_CONV_2D", "TRANSPOSE_CONV")
+    return 0 if ignored and weights.dtype != "uint8" else weights.zero_point
+
+
+def _fits_32_bits(weights: Tensor, zero_point: int, bias: Tensor | None, channels: int) -> bool:
+    """Whether the sums do, for every int16 input."""
     offsets = np.zeros(1) if bias is None else bias.data
-    if weights.data is None or offsets is None:
+    if offsets is None:
         return False
-    reach = np.abs(weights.data.astype(np.int16) - weights.zero_point).sum(axis=1, dtype=np.int64) << 15
-    return bool((reach + np.abs(offsets.ravel()) < 2**31).all())
-
-
-def _narrow(total: Tensor) -> Tensor:
-    """An i48 that is known to fit, as an i32."""
-    return tosa.rescale(total, 1 << 14, 14, "i32", double_round=False)
+    if weights.data is not None and weights.rank == 2:
+        magnitudes = np.abs(weights.data.astype(np.int16) - zero_point).sum(axis=1, dtype=np.int64)
+    else:
+        magnitudes = weights.size // channels * (128 + abs(zero_point))
+    return bool(((magnitudes << 15) + np.abs(offsets.ravel().astype(np.float64)) < 2**31).all())
 
 
 def _wide_bias(bias: Tensor) -> Tensor:
     if bias.data is not None:
         largest = max(int(bias.data.max()), ~int(bias.data.min()))
         require(largest < 1 << 47, f"expected a bias that fits 48 bits, found a magnitude of {largest}")
-    return tosa.cast(bias, "i48")
+    return tosa.cast(replace(tosa.cast(bias, "i64"), narrow=None), "i48")  # TOSA casts nothing to i48, so by way of i64
 
 
 def add_bias(total: Tensor, bias: Tensor | None) -> Tensor:

@@ -8,6 +8,7 @@ from tosajit.dialects.tosa import Tensor, Window
 
 from .indexing import stride_axis
 from .node import Node
+from .operands import require_kind
 
 
 def padded(window: Window, size: int, padding: str) -> Window:
@@ -18,14 +19,15 @@ def padded(window: Window, size: int, padding: str) -> Window:
 
 def windows(node: Node, shape: Sequence[int], kernel: Sequence[int], axes: str = "hw") -> list[Window]:
     """A node's strides, dilations and padding over a tensor of this shape."""
+    strides = [node.option(f"stride_{axis}", 0) for axis in axes]
+    dilations = [node.option(f"dilation_{axis}_factor", 1) for axis in axes]
+    require_kind(
+        min(strides + dilations) > 0, f"expected a positive stride and dilation, found {strides} and {dilations}"
+    )
     require(len(shape) == len(axes) + 2, f"expected an input of rank {len(axes) + 2}, found {list(shape)}")
     return [
-        padded(
-            Window(taps, node.option(f"stride_{axis}", 0), node.option(f"dilation_{axis}_factor", 1)),
-            size,
-            node.option("padding", "SAME"),
-        )
-        for axis, size, taps in zip(axes, shape[1:-1], kernel, strict=True)
+        padded(Window(taps, stride, dilation), size, node.option("padding", "SAME"))
+        for size, taps, stride, dilation in zip(shape[1:-1], kernel, strides, dilations, strict=True)
     ]
 
 

@@ -16,7 +16,7 @@ def check_dataflow(graph: Subgraph) -> None:
 
     for position, each in enumerate(graph.nodes):
         for index in each.outputs:
-            if index in writers:
+            if index in writers and not graph.tensors[index].is_variable:
                 raise ModelError(f"{tensor(index)} is written twice: by {node(writers[index])} and by {node(position)}")
             if index in inputs or graph.tensors[index].data is not None:
                 kind = "an input" if index in inputs else "a constant"

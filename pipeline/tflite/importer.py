@@ -1,7 +1,7 @@
 """Checked TFLite records to a module of the `tfl` dialect."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from mlir import ir
@@ -51,13 +51,14 @@ class _Importer:
     def __init__(self, graph: Subgraph, index: int, shapes: dict[int, tuple[int, ...]]) -> None:
         self.graph, self.index, self.shapes = graph, index, shapes
         self.values: dict[int, ir.Value] = {}
+        self.inputs = set(graph.inputs)
 
     def type(self, index: int) -> ir.Type:
         """With resized inputs the stated sizes of computed tensors are stale, so they become unknown."""
         tensor = self.graph.tensors[index]
         shape = self.shapes.get(index, tensor.shape)
         spend("generated_bytes", 16 * len(tensor.quantization.scales if tensor.quantization else ()), "more scales")
-        if self.shapes and not (index in self.graph.inputs or tensor.is_source):
+        if self.shapes and not (index in self.inputs or tensor.is_source):
             shape = (-1,) * len(shape)
         return tfl.TensorType(shape, tensor.dtype, tensor.quantization if "int" in tensor.dtype else None).to_mlir()
 
@@ -71,8 +72,8 @@ class _Importer:
         )
         boundary.set_names(function, *([graph.tensors[i].name for i in side] for side in (graph.inputs, graph.outputs)))
         boundary.set_signatures(function, graph.signatures)
-        self.values |= zip(graph.inputs, body(function).arguments, strict=True)
         with ir.InsertionPoint(body(function)):
+            self.define(graph.inputs, body(function).arguments)
             for position, node in enumerate(graph.nodes):
                 operands = [self.value(i) for i in node.inputs]
                 attributes = {"intermediates": [self.type(i) for i in node.intermediates] or None, **node.options}
@@ -80,8 +81,15 @@ class _Importer:
                     attributes["sparse_weights"] = True
                 results = [self.type(i) for i in node.outputs]
                 op = create(f"tfl.{node.operator.lower()}", operands, results, node=position, **attributes)
-                self.values |= zip(node.outputs, op.results, strict=True)
+                self.define(node.outputs, op.results)
             create("func.return", [self.value(i) for i in graph.outputs])
+
+    def define(self, indices: Sequence[int], values: Iterable[ir.Value]) -> None:
+        """A variable tensor keeps what a node or the caller writes to it."""
+        for index, value in zip(indices, values, strict=True):
+            if self.graph.tensors[index].is_variable:
+                value = create("tfl.variable", [value], [value.type], tensor=index).result
+            self.values[index] = value
 
     def value(self, index: int) -> ir.Value:
         """The value of a tensor. Constants and variables appear just before their first use."""
@@ -98,7 +106,7 @@ class _Importer:
 
 def _storable(tensor: Tensor) -> np.ndarray:
     if tensor.data is None:
-        return np.empty(tensor.shape, np.int8)
+        return np.empty(tensor.shape + (2,) * (tensor.dtype == "complex64"), np.int8)
     if tensor.data.dtype.kind == "c":
         return np.stack([tensor.data.real, tensor.data.imag], axis=-1)
     return tensor.data

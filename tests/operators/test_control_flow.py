@@ -260,3 +260,39 @@ def test_a_loop_that_replaces_one_row_in_each_step(reads):
         before, rows = rows, np.concatenate([rows[:i], row, rows[i + 1 :]])
         row = row + {"nothing": row, "before": before.sum(0), "after": rows.sum(0)}[reads]
     assert_same(got, [rows, row])
+
+
+def keras_loop(steps, room=None, gap=1):
+    """As the converter writes a recurrent layer: each result is stored by SLICE, SLICE and CONCATENATION."""
+
+    def body(g, i, h, results, xs):
+        h = g.add(
+            "TANH", g.add("ADD", g.add("FULLY_CONNECTED", h, random((3, 3)), None), g.add("GATHER", xs, i, axis=0))
+        )
+        size = g.add("CONCATENATION", g.add("RESHAPE", i, [1]), [-1, -1], axis=0)
+        head = g.add("SLICE", results, [0, 0, 0], size)
+        start = g.add("CONCATENATION", g.add("EXPAND_DIMS", g.add("ADD", i, gap), 0), [0, 0], axis=0)
+        tail = g.add("SLICE", results, start, [-1, -1, -1])
+        return [plus_one(g, i), h, g.add("CONCATENATION", head, g.add("EXPAND_DIMS", h, 0), tail, axis=0), xs]
+
+    m = Model()
+    results = m.add("FILL", [room or steps, 2, 3], 0.0, shape=(room or steps, 2, 3))
+    operands = [m.constant(0), m.constant(random((2, 3))), results, m.input((steps, 2, 3))]
+    return m.build(add_while(m, operands, below(steps), body)[2])
+
+
+def test_a_keras_loop_stays_a_loop():
+    short, long = keras_loop(20), keras_loop(800)
+    assert tosa_text(long).count("tosa.while_loop") == 1
+    assert tosa_text(long).count("\n") == tosa_text(short).count("\n")
+    assert_matches(short)
+    assert_matches(long)
+
+
+def test_a_keras_loop_that_leaves_its_list_fails():
+    with pytest.raises(tosajit.Error, match="an index is out of range"):
+        tosajit.compile(keras_loop(5, room=3))(random((5, 2, 3)))
+
+
+def test_slices_that_make_a_list_grow_are_unrolled():
+    assert assert_matches(keras_loop(3, gap=0))[0].shape == (6, 2, 3)

@@ -136,7 +136,7 @@ def test_standard_tosa_is_enough(format):
         (random((4, 3, 3, 3)), random(3), window(), "a bias of 4 values"),
         (random((4, 3, 3)), random(4), window(), "a filter of rank 4"),
         (random((4, 3, 3, 3), "int16"), random(4), window(), "found int16"),
-        (random((4, 3, 3, 3)), random(4), window((0, 1)), "positive kernel size, stride and dilation"),
+        (random((4, 3, 3, 3)), random(4), window((0, 1)), "positive stride and dilation"),
     ],
 )
 def test_refusals(weights, bias, options, reason):
