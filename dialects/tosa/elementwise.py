@@ -122,12 +122,18 @@ def cast(x: Tensor, element: str) -> Tensor:
     return emit("cast", [x], x.shape, element, lambda a: arithmetic.cast(a, NUMPY_TYPES[element]))
 
 
-def clamp(x: Tensor, low: float, high: float) -> Tensor:
+def clamp(x: Tensor, low: float, high: float, ignore_nan: bool = False) -> Tensor:
+    """With `ignore_nan`, NaN gives `low`."""
     if x.element not in ("i8", "i16", "f32"):
         return minimum(maximum(x, low), high)
     kind, number = (ir.FloatAttr, float) if x.is_float else (ir.IntegerAttr, int)
     least, most = (kind.get(element_type(x.element), number(bound)) for bound in (low, high))
-    return emit("clamp", [x], x.shape, x.element, lambda a: np.clip(a, low, high), min_val=least, max_val=most)
+    mode = enumerator("nan_mode", "IGNORE") if ignore_nan else None
+
+    def fold(a: np.ndarray) -> ArrayLike:
+        return np.clip(np.fmax(a, low) if ignore_nan else a, low, high)
+
+    return emit("clamp", [x], x.shape, x.element, fold, min_val=least, max_val=most, nan_mode=mode)
 
 
 def table(x: Tensor, entries: ArrayLike) -> Tensor:

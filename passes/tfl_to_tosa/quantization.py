@@ -206,7 +206,7 @@ def quantize(x: Tensor, output: Format) -> Tensor:
     has_inverse = output.scale > 2**-126  # in float32
     quotient = x * (1 / output.scale) if has_inverse else x * 2.0**64 * (2**-64 / output.scale)
     steps = tosa.floor(quotient) + (output.zero_point - low)
-    estimate = tosa.cast(tosa.select(steps > 0, tosa.minimum(steps, high - low - 1), 0), "i32")
+    estimate = tosa.cast(tosa.clamp(steps, 0, high - low - 1, ignore_nan=True), "i32")
     code = estimate + tosa.cast(x >= look_up(_thresholds(output), estimate), "i32") + low
     return tosa.cast(code, output.element)
 
