@@ -1,5 +1,6 @@
-"""The one argument of a compiled model's entry point: an array of pointer-sized slots. This loads without MLIR."""
+"""What compiled code and its runtime agree on. This loads without MLIR."""
 
+from dataclasses import dataclass
 from enum import IntEnum
 
 ENTRY = "tosajit_run"
@@ -9,6 +10,8 @@ STOPPED = -1
 
 
 class Slot(IntEnum):
+    """The entry point's one argument, the frame, is an array of pointer-sized slots."""
+
     WEIGHTS = 0
     ARENA = 1
     """The planned activations, followed by one scratch area for each thread. Callers at the same time each have one."""
@@ -24,3 +27,21 @@ class Slot(IntEnum):
     """An i32. Unless it is 0, loops take their estimated cycles from it, and stop when it runs out."""
     STATUS = 8
     """An i32, which starts as 0. A step that fails sets it to its own number, counted from 1."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """One call of a kernel."""
+
+    name: str
+    """The symbol of its function in the assembly."""
+    layers: tuple[str, ...]
+    kernel: str
+    macs: int
+    """The multiply-adds of its layer's definition."""
+    owner: str
+    """The layer whose multiply-adds those are, if there are any."""
+    blamed: str
+    """The layer to name if it fails."""
+    fault: str
+    """How it can fail, if it can."""

@@ -15,6 +15,9 @@ FORMAT_VERSION = 1
 
 STAGES = ("tfl", "named", "tosa", "kernels", "vector", "llvm", "asm")
 
+SAVED_STAGES = STAGES[:3]
+"""Those that every later release reads."""
+
 _DIALECTS = ["func", "quant", "tosa", "tensor", "arith", "math", "scf", "vector", "memref", "llvm"]
 
 # The bindings look for a dialect's Python module at each op until they find it. Here are `tfl` and `kernel`.
@@ -99,6 +102,17 @@ def walk(op: ir.Operation) -> Iterator[ir.Operation]:
 
 def functions(module: ir.Module) -> dict[str, ir.Operation]:
     return {name_of(op): op for op in operations(module.body) if op.name == "func.func"}
+
+
+def entry_function(module: ir.Module) -> ir.Operation:
+    """`@main`, or the only function."""
+    found = functions(module)
+    if "main" not in found and len(found) != 1:
+        raise ModelError(f"expected a function @main, found {', '.join(f'@{name}' for name in found) or 'none'}")
+    function = found["main"] if "main" in found else next(iter(found.values()))
+    if len(function.regions[0].blocks) != 1:
+        raise ModelError("expected a function of one block")
+    return function
 
 
 def erase_unused(block: ir.Block) -> None:

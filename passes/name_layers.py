@@ -1,6 +1,7 @@
-"""Stage `tfl` to `named`."""
+"""The pass `name-layers`."""
 
 from collections import Counter
+from dataclasses import dataclass
 
 from mlir import ir
 
@@ -10,12 +11,24 @@ from tosajit.dialects.locations import named
 from tosajit.dialects.modules import body, create, operations, set_stage
 from tosajit.dialects.names import constant_type, layer_name, layer_type
 
+from .base import Compilation, Pass
+
 # In these the activation is inside the cell, not applied to the result.
 _RECURRENT = ("LSTM", "RNN", "SVDF")
 
 
-def name_layers(module: ir.Module) -> None:
+@dataclass(frozen=True)
+class NameLayers(Pass):
     """Name every layer and constant after its node's index, and make each fused activation a layer of its own."""
+
+    takes = ("tfl",)
+    required = True
+
+    def run(self, compilation: Compilation) -> None:
+        name_layers(compilation.module)
+
+
+def name_layers(module: ir.Module) -> None:
     with module.context, ir.Location.unknown():
         for subgraph, function in tfl.subgraphs(module).items():
             for node in tfl.nodes(function):

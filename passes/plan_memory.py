@@ -1,69 +1,90 @@
-"""Giving every buffer its offset: in the weights, in the state, or in the one arena that activations share."""
+"""The pass `plan-memory`."""
 
+import itertools
+import zlib
 from dataclasses import dataclass
 
 import numpy as np
-from mlir import ir
 
-from tosajit.dialects import kernel
-from tosajit.dialects.attributes import to_attribute
+from tosajit.dialects.kernel import Buffer, Control, KernelGraph, Space, Statement, While, aligned
+from tosajit.dialects.kernel.graph import touched
 from tosajit.dialects.limits import limits
-from tosajit.dialects.modules import body, functions, operations
+from tosajit.dialects.options import Options
+
+from .base import KernelPass
+
+_LARGEST_REPEATED = (
+    1024  # elements of weights that are stored again, beside their kernel's others, though they are equal
+)
+_CLOSE_ENOUGH = 1.02  # times the most that is alive at once
+
+
+@dataclass(frozen=True)
+class PlanMemory(KernelPass):
+    """Lay out the weights and the state, and pack the activations into one arena by their lifetimes."""
+
+    required = True
+
+    reuse: bool = True
+    """Whether buffers that are never alive together may share memory."""
+
+    def rewrite(self, graph: KernelGraph, options: Options) -> None:
+        _share_equal_weights(graph)
+        for buffer in graph.buffers():
+            limits.check("tensor_bytes", buffer.bytes, f"the size of a buffer of {buffer.size:,} {buffer.element}")
+        for space in (Space.WEIGHTS, Space.STATE, Space.ARENA):
+            offset = 0
+            for buffer in graph.buffers(space):
+                buffer.offset = offset
+                offset += aligned(buffer.bytes)
+        if self.reuse:
+            lives: dict[Buffer, _Life] = {}
+            _trace(graph.statements, lives, 0)
+            for buffer, offset in zip(lives, _pack(list(lives.values())), strict=True):
+                buffer.offset = offset
+        limits.check("arena_bytes", graph.bytes_in(Space.ARENA), "the size of the arena")
+
+
+def _share_equal_weights(graph: KernelGraph) -> None:
+    by_checksum: dict[object, Buffer] = {}
+    originals = {}
+    for buffer in graph.buffers(Space.WEIGHTS):
+        if buffer.data is not None and buffer.size > _LARGEST_REPEATED:
+            raw = buffer.data.view(np.uint8)
+            first = by_checksum.setdefault((buffer.element, buffer.size, zlib.crc32(raw.data)), buffer)
+            if first is not buffer and first.data is not None and np.array_equal(first.data.view(np.uint8), raw):
+                originals[buffer] = first
+    graph.update(lambda kernel: kernel.with_buffers(lambda buffer: originals.get(buffer, buffer)))
 
 
 @dataclass
 class _Life:
-    """The size of a buffer, and the first and last kernel that need it."""
+    """The size of a buffer, and the first and last statement that need it."""
 
     size: int
     first: int
     last: int
 
 
-def plan_memory(module: ir.Module) -> None:
-    """Lay out the weights and the state, and pack the activations into one arena by their lifetimes."""
-    main = body(functions(module)["main"])
-    with module.context:
-        sizes = {}
-        for kind in ("weights", "state"):
-            sizes[kind] = 0
-            for op in operations(main):
-                if op.name == f"kernel.{kind}":
-                    op.attributes["offset"] = to_attribute(sizes[kind])
-                    sizes[kind] += kernel.aligned(kernel.buffer_bytes(op.result))
-        lives: dict[ir.Value, _Life] = {}
-        _trace(main, lives, 0)
-        for op in operations(main):
-            if op.name in kernel.BUFFERS:
-                limits.check("tensor_bytes", kernel.buffer_bytes(op.result), f"the size of a {op.result.type}")
-        offsets, sizes["arena"], sizes["live"] = _pack(list(lives.values()))
-        limits.check("arena_bytes", sizes["arena"], "the size of the arena")
-        for buffer, offset in zip(lives, offsets, strict=True):
-            buffer.owner.attributes["offset"] = to_attribute(offset)
-        for name, size in sizes.items():
-            module.operation.attributes[f"tosajit.{name}_bytes"] = to_attribute(size)
-
-
-def _trace(block: ir.Block, lives: dict[ir.Value, _Life], time: int) -> int:
-    for op in operations(block):
+def _trace(statements: list[Statement], lives: dict[Buffer, _Life], time: int) -> int:
+    for statement in statements:
         start = time = time + 1
-        for region in op.regions if op.name in kernel.CONTROL else ():
-            time = _trace(region.blocks[0], lives, time)
-        for buffer in op.operands:
-            if buffer.owner.name == "kernel.alloc":
-                life = lives.setdefault(buffer, _Life(kernel.aligned(kernel.buffer_bytes(buffer)), start, time))
-                life.first, life.last = min(life.first, start), time
-        if op.name == "kernel.while":  # what comes from before a loop is needed again in its next turn
+        for region in statement.regions if isinstance(statement, Control) else ():
+            time = _trace(region, lives, time) + 1
+        for buffer in (ref.buffer for ref in touched(statement) if ref.buffer.space is Space.ARENA):
+            life = lives.setdefault(buffer, _Life(aligned(buffer.bytes), start, time))
+            life.first, life.last = min(life.first, start), time
+        if isinstance(statement, While):  # what comes from before a loop is needed again in its next turn
             for life in lives.values():
                 if life.first <= start <= life.last:
                     life.last = time
     return time
 
 
-def _pack(lives: list[_Life]) -> tuple[list[int], int, int]:
-    """Offsets, the arena's size, and the most that is alive at once, which no plan can beat."""
+def _pack(lives: list[_Life]) -> list[int]:
+    """The offsets from the best of a few greedy orders. No plan can beat the most that is alive at once."""
     if not lives:
-        return [], 0, 0
+        return []
     size, first, last = np.array([(life.size, life.first, life.last) for life in lives]).T
     change = np.zeros(last.max() + 2, np.int64)
     np.add.at(change, first, size)
@@ -71,16 +92,13 @@ def _pack(lives: list[_Life]) -> tuple[list[int], int, int]:
     alive = change.cumsum()
     bound = int(alive.max())
     pressure = np.array([alive[a : b + 1].max() for a, b in zip(first, last, strict=True)])
-    best = None
-    for order in (np.lexsort((first, -size)), np.lexsort((-size, -pressure)), np.argsort(first, kind="stable")):
-        for ceiling in (0, bound):
-            offsets = _place(order, size, first, last, ceiling)
-            if best is None or (offsets + size).max() < (best + size).max():
-                best = offsets
-            if (best + size).max() <= bound * 1.02:
-                return best.tolist(), int((best + size).max()), bound
-    assert best is not None
-    return best.tolist(), int((best + size).max()), bound
+    orders = np.lexsort((first, -size)), np.lexsort((-size, -pressure)), np.argsort(first, kind="stable")
+    plans = []
+    for order, ceiling in itertools.product(orders, (0, bound)):
+        plans.append(_place(order, size, first, last, ceiling))
+        if (plans[-1] + size).max() <= bound * _CLOSE_ENOUGH:
+            break
+    return list(min(plans, key=lambda offsets: (offsets + size).max()).tolist())
 
 
 def _place(order: np.ndarray, size: np.ndarray, first: np.ndarray, last: np.ndarray, ceiling: int) -> np.ndarray:

@@ -3,7 +3,7 @@
 The names in `__all__` are the public interface, which docs/interface.md describes. Submodules may change.
 """
 
-from .api import build, check, compare, compile, load, lower, profile, report, run_passes, save
+from .api import build, check, compare, compile, default_passes, load, lower, profile, report, run_passes, save
 from .dialects.errors import Error
 from .dialects.limits import limits
 from .interpreter import Interpreter, OpResolverType, load_delegate
@@ -20,6 +20,7 @@ __all__ = [
     "check",
     "compare",
     "compile",
+    "default_passes",
     "limits",
     "load",
     "load_delegate",

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tosajit.dialects.errors import NodeSupport, UnsupportedError
+from tosajit.dialects.options import PassLike
 from tosajit.dialects.target import Target
 
 from .backends import checked_backends
 from .cpus import resolve_target, runnable
 from .files import AnyPath, write_file
-from .options import InputShapes, Options, checked_shapes, checked_threads
+from .options import InputShapes, Schedules, Watch, checked_options, checked_shapes, checked_threads
 from .recipe import Recipe
 from .runtime import CompiledModel
 from .sources import Model, read_source
@@ -36,6 +37,9 @@ def compile(
     dump_dir: AnyPath | None = None,
     cache: bool = True,
     backends: Sequence[str] = ("jit",),
+    passes: Iterable[PassLike] = (),
+    schedule: Schedules | None = None,
+    time_passes: bool = False,
 ) -> CompiledModel:
     """Compile a model to native code for this machine.
 
@@ -52,11 +56,13 @@ def compile(
     """
     backends = checked_backends(backends)
     threads = checked_threads(threads)
-    options = Options(runnable(resolve_target(target)), opt_level, signature, threaded=threads > 1)
+    options = checked_options(
+        runnable(resolve_target(target)), opt_level, signature, threaded=threads > 1, passes=passes, schedule=schedule
+    )
     recipe = Recipe(read_source(model), checked_shapes(input_shapes), options, cache)
     if backends[0] == "jit":
         try:
-            return CompiledModel(recipe.program(dump_dir), threads, recipe)
+            return CompiledModel(recipe.program(Watch(dump_dir, False, time_passes)), threads, recipe)
         except UnsupportedError:
             if len(backends) == 1 or recipe.source.kind != "tflite":
                 raise
@@ -76,15 +82,31 @@ def load(model: Model, *, input_shapes: InputShapes | None = None, signature: st
     return load_module(read_source(model), checked_shapes(input_shapes), signature)
 
 
-def run_passes(module: ir.Module, passes: Iterable[str | Callable[[ir.Module], object]]) -> ir.Module:
-    """Run passes on a module in place, verify it after each, and return it.
+def default_passes() -> list[str]:
+    """The names of the passes that `compile` runs, in order, from stage `tfl` down."""
+    from tosajit.passes.sequence import SEQUENCE
+
+    return [kind.name() for kind in SEQUENCE]
+
+
+def run_passes(
+    module: ir.Module,
+    passes: Iterable[PassLike],
+    *,
+    cpu: str | None = None,
+    dump_dir: AnyPath | None = None,
+    time_passes: bool = False,
+) -> ir.Module:
+    """Run passes on a module in place, and return it. `dump_dir` gets the IR after each.
 
     A pass is the name of one of ours, an upstream pass in MLIR's pipeline syntax, or a function that changes the
-    module. A function runs with the module's context entered.
+    module. A function runs with the module's context entered, and the module is verified after it.
     """
-    from . import pass_runner
+    from . import driver
+    from .dumps import watching
 
-    pass_runner.run(module, [passes] if isinstance(passes, str) or callable(passes) else passes, Options())
+    with watching(Watch(dump_dir, True, time_passes)) as observers:
+        driver.run_passes(module, checked_options(resolve_target(None, cpu), passes=passes), observers)
     return module
 
 
@@ -100,6 +122,9 @@ def lower(
     opt_level: int = 2,
     dump_dir: AnyPath | None = None,
     node: int | str | None = None,
+    passes: Iterable[PassLike] = (),
+    schedule: Schedules | None = None,
+    time_passes: bool = False,
 ) -> Any:
     """A new `mlir.ir.Module` at stage `tfl`, `named`, `tosa`, `kernels` or `vector`, or the text of `llvm` or `asm`.
 
@@ -107,13 +132,20 @@ def lower(
     name, the result at any stage is the text of what that node became.
     """
     from . import driver
-    from .dumps import Dump
+    from .dumps import watching
 
-    options = Options(resolve_target(target, cpu), opt_level, signature, threaded=checked_threads(threads) > 1)
-    dumps = [] if dump_dir is None else [Dump(Path(dump_dir))]
-    if node is not None:
-        return driver.lower_node(read_source(model), to, node, checked_shapes(input_shapes), options, dumps)
-    return driver.lower(read_source(model), to, checked_shapes(input_shapes), options, dumps)
+    options = checked_options(
+        resolve_target(target, cpu),
+        opt_level,
+        signature,
+        threaded=checked_threads(threads) > 1,
+        passes=passes,
+        schedule=schedule,
+    )
+    with watching(Watch(dump_dir, False, time_passes)) as observers:
+        if node is not None:
+            return driver.lower_node(read_source(model), to, node, checked_shapes(input_shapes), options, observers)
+        return driver.lower(read_source(model), to, checked_shapes(input_shapes), options, observers)
 
 
 def save(module: ir.Module, path: AnyPath, *, format: str | None = None) -> None:
@@ -143,7 +175,7 @@ def build(
     """
     from . import driver, standalone
 
-    options = Options(resolve_target(target, cpu), opt_level, signature, exported=standalone.checked_name(name))
+    options = checked_options(resolve_target(target, cpu), opt_level, signature, exported=standalone.checked_name(name))
     program = driver.build(read_source(model), checked_shapes(input_shapes), options)
     paths = Path(output_dir, f"{name}.o"), Path(output_dir, f"{name}.h")
     write_file(paths[0], program.objects[0])
@@ -171,7 +203,9 @@ def check(
 
     target = TosaTarget.of(profiles, extensions, level)
     backends = checked_backends(backends)
-    recipe = Recipe(read_source(model), checked_shapes(input_shapes), Options(signature=signature), cached=False)
+    recipe = Recipe(
+        read_source(model), checked_shapes(input_shapes), checked_options(signature=signature), cached=False
+    )
     if backends[0] == "jit":
         falls_back = len(backends) > 1 and recipe.source.kind == "tflite"
         try:
@@ -205,7 +239,7 @@ def profile(
     from .profiling import measure
 
     threads = checked_threads(threads)
-    options = Options(opt_level=opt_level, signature=signature, threaded=threads > 1, profiled=True)
+    options = checked_options(opt_level=opt_level, signature=signature, threaded=threads > 1, profiled=True)
     recipe = Recipe(read_source(model), checked_shapes(input_shapes), options, cache)
     return measure(CompiledModel(recipe.program(), threads), inputs, seconds)
 
@@ -252,5 +286,5 @@ def report(
     """
     from .reporting import page
 
-    options = Options(opt_level=opt_level, signature=signature, threaded=checked_threads(threads) > 1)
+    options = checked_options(opt_level=opt_level, signature=signature, threaded=checked_threads(threads) > 1)
     write_file(path, page(Recipe(read_source(model), checked_shapes(input_shapes), options, cache), threads, seconds))

@@ -8,19 +8,10 @@ import llvmlite.binding as llvm
 from mlir import ir
 from mlir._mlir_libs import _mlirDialectsLLVM
 
-from tosajit.dialects.modules import functions, run_upstream
+from tosajit.dialects.instruction_sets import X86_64
 from tosajit.dialects.target import Target
 
 from .llvmlite_private import PassManager, emit_object
-
-_TO_LIBM = "convert-math-to-llvm, convert-math-to-libm"  # for what plain loops call and LLVM has no intrinsic for
-_TO_CALLS_AND_BRANCHES = "convert-scf-to-cf, convert-func-to-llvm{use-bare-ptr-memref-call-conv}"
-
-# What a spinning thread does between looks.
-_RELAX = {
-    "x86_64": "define void @tosajit_relax() { call void @llvm.x86.sse2.pause() ret void }",
-    "aarch64": "define void @tosajit_relax() { call void @llvm.aarch64.isb(i32 15) ret void }",
-}
 
 # As `-fno-plt` does, for the calls of libc and libm that LLVM adds by itself.
 _LIBRARY_CALLS_BY_TABLE = """
@@ -28,22 +19,12 @@ _LIBRARY_CALLS_BY_TABLE = """
 !0 = !{i32 7, !"RtLibUseGOT", i32 1}"""
 
 
-def to_llvm(module: ir.Module) -> str:
-    """LLVM IR, not yet optimised. This uses up the module."""
-    if any(name.startswith("plain_") for name in functions(module)):
-        passes = f"{_TO_LIBM}, {_TO_CALLS_AND_BRANCHES}, convert-to-llvm"
-    else:  # no pattern for the ops of our own kernels gives up half way, so none needs a record to be undone
-        passes = f"{_TO_CALLS_AND_BRANCHES}, convert-to-llvm{{allow-pattern-rollback=false}}"
-    run_upstream(module.operation, f"{passes}, reconcile-unrealized-casts", verify_each=False)
-    return _translate(module.operation)
-
-
-def _translate(op: ir.Operation) -> str:
-    """What `translate_module_to_llvmir` does, by the C function behind it, since the binding never frees the text."""
+def translate(module: ir.Module) -> str:
+    """From MLIR's LLVM dialect to LLVM IR, by the C function behind the binding, which never frees the text."""
     library, pointer = ctypes.PyDLL(_mlirDialectsLLVM.__file__), ctypes.c_void_p
     unwrap = ctypes.PYFUNCTYPE(pointer, ctypes.py_object, ctypes.c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
-    translate = ctypes.PYFUNCTYPE(pointer, pointer)(("mlirTranslateModuleToLLVMIRToString", library))
-    text = translate(unwrap(op._CAPIPtr, b"mlir.ir.Operation._CAPIPtr"))
+    to_text = ctypes.PYFUNCTYPE(pointer, pointer)(("mlirTranslateModuleToLLVMIRToString", library))
+    text = to_text(unwrap(module.operation._CAPIPtr, b"mlir.ir.Operation._CAPIPtr"))
     try:
         return ctypes.string_at(text).decode()
     finally:
@@ -64,14 +45,14 @@ class Unit:
         self.code = self._parse(text)
         if threaded:
             self.link(resources.files(__package__).joinpath("pool.ll").read_text())
-            self.link(_RELAX[target.architecture])
+            self.link(f"define void @tosajit_relax() {{ {target.instruction_set.relax} ret void }}")
         # The kernels come tiled, unrolled and with their invariants lifted, so little else pays for its time.
         passes = PassManager()
         passes.add_instruction_combine_pass()
         passes.add_simplify_cfg_pass()
         passes.add_loop_rotate_pass()
         passes.run(self.code, llvm.create_pass_builder(self._machine, llvm.create_pipeline_tuning_options(1)))
-        if target.architecture == "x86_64":
+        if target.instruction_set is X86_64:
             self._call_by_table()
 
     def _call_by_table(self) -> None:

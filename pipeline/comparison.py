@@ -13,13 +13,13 @@ from numpy.typing import ArrayLike
 from tosajit.dialects import tfl
 from tosajit.dialects.errors import InputError
 from tosajit.dialects.names import layer_name, layer_type
+from tosajit.passes.tap_layers import entry_of, tap_nodes
 from tosajit.passes.tfl_to_tosa.registry import ANY
 
 from . import api
 from .backends.child import Child, Excerpt
 from .extras import require_extra
 from .sources import Source
-from .taps import entry_of, tap_nodes
 from .tflite import reader
 from .tflite.records import Subgraph
 from .timing import sample_inputs

@@ -1,6 +1,6 @@
 """Taking a source down the pipeline, with dumps and progress. The public functions import this only to compile."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
@@ -8,34 +8,50 @@ from mlir import ir
 
 from tosajit.dialects import tfl
 from tosajit.dialects.attributes import borrowing
-from tosajit.dialects.errors import InputError, NodeSupport
+from tosajit.dialects.errors import InputError, ModelError, NodeSupport
 from tosajit.dialects.limits import budget
 from tosajit.dialects.locations import layers_of
-from tosajit.dialects.modules import STAGES, stage_of, to_text, walk
+from tosajit.dialects.modules import SAVED_STAGES, STAGES, stage_of, walk
 from tosajit.dialects.names import node_of
+from tosajit.dialects.options import Options
+from tosajit.dialects.origins import target_of
+from tosajit.passes.base import Compilation
+from tosajit.passes.lookup import is_ours
+from tosajit.passes.manager import Observer, PassManager, Printed
+from tosajit.passes.tap_layers import entry_of
 
-from . import building, stages
+from . import building
+from .cpus import host, runnable
 from .excerpts import excerpts, key_of
 from .loading import load_module
 from .locks import compiling, stop_if_ending
-from .options import InputShapes, Options
+from .options import InputShapes
 from .program import Program
 from .progress import progress
-from .sources import Source
-from .stages import Observer
+from .sources import Source, read_source
 from .support import TosaTarget, node_support
-from .taps import entry_of, named_module
+from .taps import named_module
 
 
 @compiling()
 def build(source: Source, shapes: InputShapes | None, options: Options, observers: Sequence[Observer] = ()) -> Program:
-    unseen = not observers and options.opt_level  # upstream's patterns, like observers, read constants from the IR
-    make = building.in_one_piece if observers or options.exported else building.in_batches
-    with (
-        borrowing() if unseen else nullcontext(),
-        _loaded(source, shapes, options, "asm", observers) as (module, observe),
-    ):
-        return make(module, options, observe)
+    # Observers, upstream's patterns and users' passes read constants from the IR.
+    unseen = not observers and options.opt_level and all(map(is_ours, options.passes))
+    with borrowing() if unseen else nullcontext(), _managed(source, shapes, options, "asm", observers) as manager:
+        compilation = manager.compilation
+        if compilation.stage not in SAVED_STAGES:
+            _require_buildable(source, compilation.stage)
+            if not options.exported:
+                compilation.options = replace(compilation.options, target=runnable(compilation.options.target))
+        return building.program(manager, watched=bool(observers))
+
+
+def _require_buildable(source: Source, stage: str) -> None:
+    """The offsets in a file cannot be trusted, and stage `vector` no longer has the weights."""
+    if stage != "kernels" or not source.verified:
+        advice = ": to run IR at stage kernels, pass the module that `load` gives" if stage == "kernels" else ""
+        with source.blamed():
+            raise ModelError(f"expected IR at one of the stages {', '.join(SAVED_STAGES)}, found stage {stage}{advice}")
 
 
 @compiling()
@@ -44,13 +60,34 @@ def lower(
 ) -> ir.Module | str:
     if to not in STAGES:
         raise InputError(f"expected one of the stages {', '.join(STAGES)}, found {to!r}")
-    with _loaded(source, shapes, options, to, observers) as (module, observe):
-        if options.signature is not None or STAGES.index(to) > STAGES.index("tosa"):
-            stages.select_signature(module, options.signature)
-        stages.advance(module, to, options, observe)
-        if to == "kernels":  # the next pass would have checked each kernel
-            stages.verify_stage(module)
-        return building.listing(module, to, options, observe) if to in ("llvm", "asm") else module
+    with _managed(source, shapes, options, to, observers) as manager:
+        if to in ("llvm", "asm"):
+            return building.listings(manager, to)[to]
+        manager.advance(to)
+        return manager.compilation.published()
+
+
+def each_stage(source: Source, shapes: InputShapes | None, options: Options) -> Iterator[tuple[str, ir.Module | str]]:
+    """Each stage with what `lower` would give for it. A module is the same one each time, so use it at once."""
+    with compiling(), _managed(source, shapes, options, "asm", ()) as manager:
+        for stage in STAGES[STAGES.index(manager.compilation.stage) : STAGES.index("llvm")]:
+            manager.advance(stage)
+            yield stage, manager.compilation.published()
+        yield from building.listings(manager, "asm").items()
+
+
+@compiling()
+def run_passes(module: ir.Module, options: Options, observers: Sequence[Observer] = ()) -> None:
+    """In place."""
+    if not isinstance(module, ir.Module):
+        raise InputError(f"expected an mlir.ir.Module, such as `load` returns, found {type(module).__name__}")
+    module.context.allow_unregistered_dialects = True  # the context may be the user's own
+    with budget(len(read_source(module).content)):
+        compilation = Compilation(module, _for_module(options, module))
+        try:
+            PassManager(compilation, observers).run_listed()
+        finally:
+            compilation.published()
 
 
 @compiling()
@@ -64,7 +101,7 @@ def lower_node(
 ) -> str:
     """The text of what one node became. An index counts in the subgraph that the signature runs."""
     module, entry = load_module(source, shapes, options.signature), 0
-    if stage_of(module) == "tosa":
+    if stage_of(module) not in ("tfl", "named"):
         known = {node_of(layer) for op in walk(module.operation) for layer in layers_of(op)}
     else:
         known = {(i, tfl.index_of(op)) for i, function in tfl.subgraphs(module).items() for op in tfl.nodes(function)}
@@ -89,18 +126,25 @@ def check(
 
 
 @contextmanager
-def _loaded(
+def _managed(
     source: Source, shapes: InputShapes | None, options: Options, to: str, observers: Sequence[Observer]
-) -> Iterator[tuple[ir.Module, Observer]]:
-    with progress(to) as show, budget(len(source.content)):
-
-        def observe(name: str, stage: str, printed: Callable[[], str]) -> None:
-            stop_if_ending()
-            for observer in (show, *observers):
-                observer(name, stage, printed)
-
+) -> Iterator[PassManager]:
+    with progress(to) as shown, budget(len(source.content)):
         module = load_module(source, shapes, options.signature)
         if STAGES.index(stage_of(module)) > STAGES.index(to):
             raise InputError(f"expected a stage from {stage_of(module)} on, where this IR is, found {to}")
-        observe("load", stage_of(module), lambda: to_text(module))
-        yield module, observe
+        yield PassManager(Compilation(module, _for_module(options, module)), [_StopAtExit(), shown, *observers])
+
+
+class _StopAtExit(Observer):
+    def after_pass(self, name: str, seconds: float, printed: Printed) -> None:
+        stop_if_ending()
+
+
+def _for_module(options: Options, module: ir.Module) -> Options:
+    """IR below `tosa` has its own target."""
+    if stage_of(module) in SAVED_STAGES or (recorded := target_of(module)) == options.target.essentials:
+        return options
+    if options.target != host() and options.target.cpu != recorded.cpu:
+        raise InputError(f"target: expected {recorded.cpu}, for which this IR is tiled, found {options.target.cpu}")
+    return replace(options, target=recorded)

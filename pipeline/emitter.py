@@ -9,8 +9,9 @@ from mlir import ir
 
 from tosajit.dialects.modules import declare_function, name_of
 from tosajit.dialects.target import Target
+from tosajit.passes.vector_to_llvm import convert_to_llvm
 
-from .codegen import Unit, to_llvm
+from .codegen import Unit, translate
 from .locks import stop_if_ending
 from .system import cores
 
@@ -47,7 +48,8 @@ class Emitter:
             batch.body.append(each)
         self._waiting.clear()
         self._objects.append(Future())
-        self._jobs.put((to_llvm(batch), self._objects[-1]))
+        convert_to_llvm(batch)
+        self._jobs.put((translate(batch), self._objects[-1]))
         if len(self._threads) < self._most_threads:
             thread = threading.Thread(target=self._work, name="tosajit-emitter", daemon=True)
             with suppress(RuntimeError):  # there are no more threads, or the interpreter is shutting down

@@ -9,17 +9,13 @@ import llvmlite.binding as llvm
 
 from tosajit.dialects.target import Target
 
-# Loop strength reduction would take most of the time, and x86-64's addressing modes leave it 1% to gain. A core that
-# reorders gains nothing from scheduling after register allocation.
-_OFF_ON_X86 = ("lsr", "post-ra")
-
 _settings = threading.RLock()
 
 
 @contextmanager
 def generating(target: Target) -> Iterator[None]:
     """Inside, any threads may work on units for this target. Other compilations wait."""
-    switches = _OFF_ON_X86 if target.architecture == "x86_64" else ()
+    switches = target.instruction_set.skipped_in_llvm
     with _settings:
         _initialize()
         try:

@@ -4,18 +4,16 @@ from mlir import ir
 
 from tosajit.dialects.errors import InputError, ModelError, UnsupportedError
 from tosajit.dialects.limits import budget
-from tosajit.dialects.modules import describe, new_context, stage_of
+from tosajit.dialects.modules import SAVED_STAGES, describe, new_context, stage_of
+from tosajit.dialects.origins import target_of
+from tosajit.dialects.verification import verify_stage
 
 from .foreign import accelerator_model
 from .options import InputShapes
 from .printing import is_abridged
 from .sources import Source
-from .stages import verify_stage
 from .tflite import importer, reader
 from .tflite.records import Subgraph
-
-SAVED_STAGES = ("tfl", "named", "tosa")
-"""The stages from which compilation can go on."""
 
 
 def load_module(source: Source, input_shapes: InputShapes | None = None, signature: str | None = None) -> ir.Module:
@@ -27,8 +25,8 @@ def load_module(source: Source, input_shapes: InputShapes | None = None, signatu
         if input_shapes:
             raise InputError("input_shapes: expected a TFLite model, found IR, whose shapes are fixed")
         module = _parse(source)
-        if (stage := stage_of(module)) not in SAVED_STAGES:
-            raise ModelError(f"expected IR at one of the stages {', '.join(SAVED_STAGES)}, found stage {stage}")
+        if stage_of(module) not in SAVED_STAGES:
+            target_of(module)  # which refuses another release's
         verify_stage(module)
         return module
 

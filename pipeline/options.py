@@ -1,34 +1,75 @@
 """What a compilation depends on, beside the model, and the checks on what users pass for it."""
 
 import operator
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from tosajit.dialects.errors import InputError
+from tosajit.dialects.options import Options, PassLike, Tuning
+from tosajit.dialects.records import RecordError, decode
 from tosajit.dialects.target import Target
 
 from .cpus import host
+from .files import AnyPath
 
 InputShapes = Mapping[Any, Sequence[int]]
 """Shapes by an input's name, its name in a signature, or its position."""
 
+Schedules = Mapping[str, Mapping[str, Any]]
+"""By layer name, the fields of `Tuning`."""
+
 
 @dataclass(frozen=True)
-class Options:
-    target: Target = field(default_factory=host)
-    opt_level: int = 2
-    signature: str | None = None
-    threaded: bool = False
-    profiled: bool = False
-    exported: str | None = None
-    """The prefix of the C functions, if the object code is for a C program."""
+class Watch:
+    """What a user wants to see of a compilation. It changes no result, but the cache cannot show it."""
 
-    def __post_init__(self) -> None:
-        if self.opt_level not in (0, 1, 2, 3):
-            raise InputError(f"opt_level: expected 0, 1, 2 or 3, found {self.opt_level!r}")
-        if not isinstance(self.signature, str | None):
-            raise InputError(f"signature: expected a name, found {self.signature!r}")
+    dump_dir: AnyPath | None = None
+    dump_passes: bool = False
+    time_passes: bool = False
+
+    def __bool__(self) -> bool:
+        return self.dump_dir is not None or self.time_passes
+
+
+def checked_options(
+    target: Target | None = None,
+    opt_level: Any = 2,
+    signature: Any = None,
+    *,
+    passes: Any = (),
+    schedule: Any = None,
+    **internal: Any,
+) -> Options:
+    if opt_level not in (0, 1, 2, 3):
+        raise InputError(f"opt_level: expected 0, 1, 2 or 3, found {opt_level!r}")
+    if not isinstance(signature, str | None):
+        raise InputError(f"signature: expected a name, found {signature!r}")
+    listed, tunings = _checked_passes(passes), _checked_schedule(schedule)
+    return Options(target or host(), opt_level, signature, passes=listed, schedule=tunings, **internal)
+
+
+def _checked_passes(passes: Any) -> tuple[PassLike, ...]:
+    is_list = isinstance(passes, Iterable) and not isinstance(passes, str)
+    listed = tuple(passes) if is_list else () if passes is None else (passes,)
+    for each in listed:
+        if not isinstance(each, str) and not callable(each):
+            raise InputError(f"passes: expected names and functions, found {each!r}")
+    return listed
+
+
+def _checked_schedule(schedule: Any) -> tuple[tuple[str, Tuning], ...]:
+    if not isinstance(schedule, Mapping | None):
+        raise InputError(f"schedule: expected a dictionary by layer name, found {schedule!r}")
+    tunings = []
+    for layer, stated in (schedule or {}).items():
+        if not isinstance(layer, str):
+            raise InputError(f"schedule: expected a layer name such as 'Convolution2d:3', found {layer!r}")
+        try:
+            tunings.append((layer, decode(Tuning, stated)))
+        except RecordError as error:
+            raise InputError(f"the schedule of {layer}: {error}") from None
+    return tuple(sorted(tunings, key=lambda pair: pair[0]))
 
 
 def checked_threads(threads: Any) -> int:

@@ -4,26 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tosajit.dialects.frame import Step
 from tosajit.dialects.signature import Signature, TensorInfo
 from tosajit.dialects.target import Target
-
-
-@dataclass(frozen=True)
-class Step:
-    """One call of a kernel."""
-
-    name: str
-    """The symbol of its function in the assembly."""
-    layers: tuple[str, ...]
-    kernel: str
-    macs: int
-    """The multiply-adds of its layer's definition."""
-    owner: str
-    """The layer whose multiply-adds those are, if there are any."""
-    blamed: str
-    """The layer to name if it fails."""
-    fault: str
-    """How it can fail, if it can."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +31,6 @@ class Program:
     signatures: tuple[Signature, ...]
     steps: tuple[Step, ...]
     arena_bytes: int
-    live_bytes: int
-    """The most that is alive at once, which bounds the arena from below."""
     scratch_bytes: int
     """For each thread."""
     threaded: bool

@@ -2,12 +2,11 @@
 
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tosajit.dialects.modules import STAGES
-
-from .stages import Observer
+from tosajit.passes.manager import Observer, Printed
 
 PATIENCE = 1.0
 """Seconds before anything is shown."""
@@ -17,7 +16,7 @@ PATIENCE = 1.0
 def progress(last: str) -> Iterator[Observer]:
     """An observer that shows the stage being worked on, and leaves nothing behind."""
     if not (sys.stderr and sys.stderr.isatty() and threading.current_thread() is threading.main_thread()):
-        yield lambda *_: None
+        yield Observer()
         return
 
     from rich.console import Console
@@ -27,14 +26,15 @@ def progress(last: str) -> Iterator[Observer]:
     display = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
     task = display.add_task(STAGES[0], total=STAGES.index(last) + 1)
 
-    def observe(name: str, stage: str, printed: Callable[[], str]) -> None:
-        done = min(STAGES.index(stage) + 1, STAGES.index(last))
-        display.update(task, completed=done, description=STAGES[done])
+    class Shown(Observer):
+        def after_stage(self, stage: str, printed: Printed) -> None:
+            done = min(STAGES.index(stage) + 1, STAGES.index(last))
+            display.update(task, completed=done, description=STAGES[done])
 
     timer = threading.Timer(PATIENCE, display.start)
     timer.start()
     try:
-        yield observe
+        yield Shown()
     finally:
         timer.cancel()
         timer.join()

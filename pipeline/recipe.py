@@ -1,15 +1,15 @@
 """All that it takes to make a compiled model again: in a later process, or on another machine."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from . import cache, mlir_libraries
 from .cpus import host
-from .files import AnyPath
 from .locks import compiling
-from .options import Options
+from .options import Options, Watch
 from .program import Program
 from .sources import Source
+
+_UNWATCHED = Watch()
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,25 +19,28 @@ class Recipe:
     options: Options
     cached: bool = True
 
-    def program(self, dump_dir: AnyPath | None = None) -> Program:
-        """From the cache, unless the stages are to be dumped."""
+    def program(self, watch: Watch = _UNWATCHED) -> Program:
+        """From the cache, unless the compilation is to be watched. No key can stand for a user's function."""
         with compiling():
-            key = self.cached and cache.key_of(self.source.digest, self.input_shapes, self.options)
-            if key and dump_dir is None and (found := cache.fetch(key)):
+            cached = self.cached and not any(map(callable, self.options.passes))
+            key = cached and cache.key_of(self.source.digest, self.input_shapes, self.options)
+            if key and not watch and (found := cache.fetch(key)):
                 return found
         mlir_libraries.load()
-        program = self._build(dump_dir)
+        program = self._build(watch)
         if key:
             cache.store(key, program)
         return program
 
     @compiling()
-    def _build(self, dump_dir: AnyPath | None) -> Program:
+    def _build(self, watch: Watch) -> Program:
         from . import driver
-        from .dumps import Dump
+        from .dumps import watching
 
-        dumps = [] if dump_dir is None else [Dump(Path(dump_dir))]
-        return driver.build(self.source, self.input_shapes, self.options, dumps)
+        with watching(watch) as observers:
+            return driver.build(self.source, self.input_shapes, self.options, observers)
 
     def for_host(self) -> "Recipe":
-        return replace(self, options=replace(self.options, target=host()))
+        """A schedule suits the CPU that it was written for, and may not even work on another."""
+        schedule = self.options.schedule if self.options.target.cpu == host().cpu else ()
+        return replace(self, options=replace(self.options, target=host(), schedule=schedule))

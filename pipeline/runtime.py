@@ -202,6 +202,10 @@ class CompiledModel:
         return [values[i] for i in range(len(values))]
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if self._recipe and self._recipe.source.stage == "kernels":
+            raise InputError(
+                "a model from stage kernels suits one CPU and one release: to pickle it, compile with passes="
+            )
         with self._turn:
             state = {v.name: self._state[v.offset :][: v.size].copy() for v in self._program.variables}
         return _restore, (self._recipe, self._asked_threads, state)

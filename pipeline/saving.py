@@ -7,9 +7,9 @@ from mlir import ir
 
 from tosajit.dialects.errors import InputError
 from tosajit.dialects.modules import stage_of, to_text
+from tosajit.dialects.verification import verify_stage
 
 from .files import AnyPath
-from .stages import verify_stage
 
 FORMATS = ("text", "generic", "bytecode", "tosa")
 

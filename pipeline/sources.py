@@ -36,6 +36,8 @@ class Source:
     path: str | None = None
     verified: bool = False
     """Whether MLIR has just written it, from a module that verifies."""
+    stage: str | None = None
+    """Of that module."""
 
     @cached_property
     def digest(self) -> str:
@@ -59,7 +61,7 @@ def read_source(model: Model) -> Source:
     if isinstance(model, str | os.PathLike):
         return _classify(_read(os.fsdecode(model)), os.fsdecode(model))
     if "mlir.ir" in sys.modules and isinstance(model, sys.modules["mlir.ir"].Module):
-        return Source("bytecode", _bytecode(model), verified=True)
+        return _of_module(model)
     raise InputError(f"expected a model as a path, bytes or an mlir.ir.Module, found {type(model).__name__}")
 
 
@@ -76,12 +78,13 @@ def _read(path: str) -> bytes:
         raise ModelError(f"cannot read '{path[:1000]}': {getattr(error, 'strerror', error)}") from None
 
 
-def _bytecode(module: ir.Module) -> bytes:
-    from .stages import verify_stage
+def _of_module(module: ir.Module) -> Source:
+    from tosajit.dialects.modules import stage_of
+    from tosajit.dialects.verification import verify_stage
 
     verify_stage(module)
     module.operation.write_bytecode(stream := io.BytesIO())
-    return stream.getvalue()
+    return Source("bytecode", stream.getvalue(), verified=True, stage=stage_of(module))
 
 
 def _classify(content: bytes, path: str | None) -> Source:

@@ -8,6 +8,7 @@ from llvmlite import ir
 
 from tosajit.dialects.errors import InputError
 from tosajit.dialects.frame import ENTRY, Slot
+from tosajit.dialects.instruction_sets import ARMV7
 from tosajit.dialects.kernel import ALIGNMENT
 from tosajit.dialects.signature import TensorInfo
 
@@ -67,7 +68,7 @@ def add_interface(unit: Unit, program: Program, name: str) -> None:
 
     unit.link(str(module))
     unit.code.get_function(ENTRY).linkage = "internal"
-    if program.target.architecture == "armv7":
+    if program.target.instruction_set is ARMV7:
         _unwind_by_dwarf(unit)
 
 

@@ -7,13 +7,16 @@ from dataclasses import dataclass, replace
 
 from mlir import ir
 
+from tosajit.dialects import tfl
 from tosajit.dialects.errors import InputError, NodeSupport, UnsupportedError
 from tosajit.dialects.names import node_of
 from tosajit.dialects.tosa.validation import EXTENSIONS, PROFILES, violations
+from tosajit.passes.base import Compilation
+from tosajit.passes.manager import PassManager
+from tosajit.passes.remove_dead_nodes import remove_dead_nodes
 from tosajit.passes.tfl_to_tosa import try_lowering
 
-from . import stages
-from .options import Options
+from .options import checked_options
 
 _ALL_EXTENSIONS = (*EXTENSIONS, "bf16", "fp8e4m3", "fp8e5m2", "variable")
 _LEVELS = ("8k", "none")
@@ -51,7 +54,21 @@ def _chosen(what: str, given: str | Iterable[str], known: tuple[str, ...]) -> tu
 
 
 def node_support(module: ir.Module, target: TosaTarget | None) -> list[NodeSupport]:
-    """The verdict on each node of a module at stage `named`. A target allows no `tosa.custom`."""
+    """The verdict on each node of a module at stage `named`. A target allows no `tosa.custom`.
+
+    This removes the module's dead nodes, which stand in the way of nothing.
+    """
+    dead = remove_dead_nodes(module)
+    nodes = _live_support(module, target)
+    reached = {node.subgraph for node in nodes}
+    reached |= {
+        index for index, function in tfl.subgraphs(module).items() if "sym_visibility" not in function.attributes
+    }
+    verdicts = {(node.subgraph, node.index): node for node in (*dead, *nodes) if node.subgraph in reached}
+    return [verdicts[key] for key in sorted(verdicts)]
+
+
+def _live_support(module: ir.Module, target: TosaTarget | None) -> list[NodeSupport]:
     lowered, nodes = try_lowering(module)
     if target is None:
         return _compiled(lowered, nodes) if all(node.supported for node in nodes) else nodes
@@ -66,7 +83,7 @@ def node_support(module: ir.Module, target: TosaTarget | None) -> list[NodeSuppo
 def _compiled(lowered: ir.Module, nodes: list[NodeSupport]) -> list[NodeSupport]:
     """Go on as far as LLVM, to meet every refusal that a compilation would."""
     try:
-        stages.advance(lowered, "vector", Options())
+        PassManager(Compilation(lowered, checked_options())).advance("vector")
     except UnsupportedError as error:
         if (key := node_of(error.layer or "")) not in [(node.subgraph, node.index) for node in nodes]:
             raise

@@ -21,9 +21,8 @@ from tosajit.dialects import boundary
 from tosajit.dialects.attributes import to_attribute
 from tosajit.dialects.errors import ModelError, UnsupportedError, require
 from tosajit.dialects.locations import layers_of, named
-from tosajit.dialects.modules import body, create, operations, to_text, walk
+from tosajit.dialects.modules import body, create, entry_function, operations, to_text, walk
 from tosajit.dialects.names import node_of
-from tosajit.passes.tosa_to_kernels.driver import entry_function
 
 from .extras import require_extra
 from .probe import refuse_fatal

@@ -67,7 +67,7 @@ def test_dumps(tosajit):
     stages = ["1-tfl.mlir", "2-named.mlir", "3-tosa.mlir", "4-kernels.mlir", "5-vector.mlir", "6-llvm.ll", "7-asm.s"]
     assert [file.name for file in files] == stages
     assert all("Convolution2d:2" in file.read_text() for file in files[1:])
-    assert {"02-name-layers.mlir", "03-tfl-to-tosa.mlir"} < {file.name for file in Path("dump/passes").iterdir()}
+    assert {"02-name-layers.mlir", "04-tfl-to-tosa.mlir"} < {file.name for file in Path("dump/passes").iterdir()}
 
 
 def test_a_clamp_bound_edited_by_hand(tosajit):
@@ -80,7 +80,7 @@ def test_a_clamp_bound_edited_by_hand(tosajit):
 
 
 def test_opt(tosajit):
-    assert re.search(r"tfl-to-tosa +named +tosa", tosajit("opt --list"))
+    assert re.search(r"tfl-to-tosa +yes +", tosajit("opt --list"))
     tosajit("opt m.tflite --passes name-layers -o m.mlir")
     tosajit("opt m.mlir --passes tfl-to-tosa,func.func(cse,canonicalize{top-down}) -o m.mlir")
     assert "tosa.conv2d" in tosajit("opt m.mlir")

@@ -212,7 +212,7 @@ def test_a_signature_of_a_missing_input():
 
 def test_every_compilation_verifies_its_kernels(monkeypatch):
     monkeypatch.setattr(kernel.View, "extent", (0, 1 << 20))
-    with pytest.raises(tosajit.Error, match="does not fit in memref"):
+    with pytest.raises(tosajit.Error, match="does not fit in f32"):
         tosajit.compile(pool("1x2x2x2xf32"), cache=False)
 
 

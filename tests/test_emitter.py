@@ -50,7 +50,7 @@ def process_state():
     return gc.isenabled(), sys.getswitchinterval(), threading.enumerate()
 
 
-@pytest.mark.parametrize("where", ["to_llvm", "Unit"])
+@pytest.mark.parametrize("where", ["translate", "Unit"])
 def test_the_process_is_left_as_it_was_even_by_an_interruption(where, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -96,8 +96,8 @@ def test_a_child_forked_during_code_generation_can_compile(tmp_path):
     code = """if True:
         import os, signal, sys, threading, tosajit
         from tosajit import emitter
-        busy, convert = threading.Event(), emitter.to_llvm
-        emitter.to_llvm = lambda module: busy.set() or convert(module)
+        busy, convert = threading.Event(), emitter.translate
+        emitter.translate = lambda module: busy.set() or convert(module)
         threading.Thread(target=lambda: tosajit.compile(sys.argv[1], cache=False)).start()
         busy.wait()
         if not os.fork():

@@ -183,7 +183,7 @@ def test_what_a_pass_breaks_goes_no_further(function, message):
 
 def test_a_wrong_pass_changes_nothing():
     module = tosajit.load(dense())
-    with pytest.raises(tosajit.Error, match=r"one of name-layers, .*, found 'tfl-to-toast'"):
+    with pytest.raises(tosajit.Error, match=r"such as tfl-to-tosa, .*, found 'tfl-to-toast'"):
         tosajit.run_passes(module, ["name-layers", "tfl-to-toast"])
     with pytest.raises(tosajit.Error, match="tfl-to-tosa expected IR at stage named, found stage tfl"):
         tosajit.run_passes(module, ["tfl-to-tosa"])

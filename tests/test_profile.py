@@ -78,7 +78,7 @@ SLOW_COMPILE = """
 import threading, tosajit.progress
 tosajit.progress.PATIENCE = 0
 with tosajit.progress.progress("asm") as observe:
-    observe("tfl-to-tosa", "tosa", str)
+    observe.after_stage("tosa", str)
     for thread in threading.enumerate():
         if isinstance(thread, threading.Timer):
             thread.join()

@@ -118,9 +118,13 @@ def test_a_syntax_error_gives_its_place():
         tosajit.load(b"func.func @main() {\n  return %x : i32\n}")
 
 
-def test_ir_past_tosa_is_refused():
+def test_a_file_past_tosa_is_refused_but_its_module_runs(tmp_path):
+    tosajit.save(tosajit.lower(dense(), "kernels"), path := tmp_path / "kernels.mlir")
     with pytest.raises(tosajit.Error, match="one of the stages tfl, named, tosa, found stage kernels"):
-        tosajit.compile(tosajit.lower(dense(), "kernels"))
+        tosajit.compile(path)
+    np.testing.assert_array_equal(tosajit.compile(tosajit.load(path))(X)[0], litert(dense())(X)[0])
+    with pytest.raises(tosajit.Error, match="found stage vector"):
+        tosajit.compile(tosajit.lower(dense(), "vector"))
 
 
 def test_a_model_outlives_its_file(tmp_path):

@@ -30,14 +30,15 @@ def fold(
     start: Index | int,
     stop: Index | int,
     initial: Sequence[Vec],
-    step: Callable[[Index, list[Vec]], Sequence[Vec]],
+    body: Callable[[Index, list[Vec]], Sequence[Vec]],
     unroll: int = 1,
 ) -> list[Vec]:
     """A loop that carries vectors. With a known count of at most `unroll` turns it is written out."""
-    first, end, values = Index.of(start), Index.of(stop), list(initial)
+    first, end = Index.of(start), Index.of(stop)
+    values = list(initial)
     if not (end - first).terms and (end - first).constant <= unroll:
         for turn in range((end - first).constant):
-            values = list(step(first + turn, values))
+            values = list(body(first + turn, values))
         return values
 
     def typed(results: Sequence[ir.Value]) -> list[Vec]:
@@ -50,7 +51,7 @@ def fold(
     block = op.regions[0].blocks.append(scalar(0).type, *types)
     with inside(op, block, is_loop=True):
         turn_index, *carried = block.arguments
-        effect("scf.yield", [vector.value for vector in step(Index.of(turn_index), typed(carried))])
+        effect("scf.yield", [vector.value for vector in body(Index.of(turn_index), typed(carried))])
     return typed(defined(op).results)
 
 
@@ -63,10 +64,10 @@ def branch(condition: ir.Value, then: Callable[[], object], otherwise: Callable[
                 effect("scf.yield", ())
 
 
-def repeat_while(condition: Callable[[], ir.Value], step: Callable[[], object]) -> None:
+def repeat_while(condition: Callable[[], ir.Value], body: Callable[[], object]) -> None:
     op = ir.Operation.create("scf.while", (), (), regions=2)
     with inside(op, op.regions[0].blocks.append()):
         effect("scf.condition", [condition()])
     with inside(op, op.regions[1].blocks.append()):
-        step()
+        body()
         effect("scf.yield", ())

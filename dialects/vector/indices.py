@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from mlir import ir
 
 from ..attributes import element_type
+from ..elements import I1, I32
 from .values import pure, scalar
 
 
@@ -27,7 +28,8 @@ class Index:
 
     @property
     def value(self) -> ir.Value:
-        index, total = scalar(0).type, None
+        index = scalar(0).type
+        total = None
         for value, factor in self.terms:
             term = value if factor == 1 else pure("arith.muli", [value, scalar(factor)], index)
             total = term if total is None else pure("arith.addi", [total, term], index)
@@ -58,8 +60,8 @@ class Index:
         """For an index that is not negative."""
         if all(factor % divisor == 0 for _, factor in self.terms):
             return Index(tuple((value, factor // divisor) for value, factor in self.terms), self.constant // divisor)
-        narrow = pure("arith.index_castui", [self.value], element_type("i32"))  # a 32-bit CPU has nothing wider
-        quotient = pure("arith.divui", [narrow, scalar(divisor, "i32")], narrow.type)
+        narrow = pure("arith.index_castui", [self.value], element_type(I32))  # a 32-bit CPU has nothing wider
+        quotient = pure("arith.divui", [narrow, scalar(divisor, I32)], narrow.type)
         return Index.of(pure("arith.index_castui", [quotient], scalar(0).type))
 
     def __mod__(self, divisor: int) -> Index:
@@ -90,7 +92,7 @@ INTEGER_PREDICATES = {"eq": 0, "ne": 1, "lt": 2, "le": 3, "gt": 4, "ge": 5, "ult
 
 def compare(predicate: str, a: ir.Value, b: ir.Value) -> ir.Value:
     """Of two scalar integers."""
-    return pure("arith.cmpi", [a, b], element_type("i1"), predicate=INTEGER_PREDICATES[predicate])
+    return pure("arith.cmpi", [a, b], element_type(I1), predicate=INTEGER_PREDICATES[predicate])
 
 
 def either(a: ir.Value, b: ir.Value) -> ir.Value:

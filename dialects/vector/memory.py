@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from mlir import ir
 
 from ..attributes import element_type
+from ..elements import I32, Element
 from .indices import Index
 from .values import effect, pure, vector_type
 from .vectors import Vec
@@ -17,7 +18,7 @@ class Memory:
     """A flat memref, from some element on."""
 
     value: ir.Value
-    element: str
+    element: Element
     start: Index = field(default_factory=Index)
     constant: bool = False
     """Whether nothing writes it while the function runs, so that a load can be reused."""
@@ -29,7 +30,7 @@ class Memory:
         """The same place with its address in a register of its own, so that a loop adds only its own index to it."""
         if not self.start.terms:
             return self
-        unknown, numbers = ir.ShapedType.get_dynamic_size(), ir.DenseI32ArrayAttr.get([1, 1, 0, 0])
+        unknown = ir.ShapedType.get_dynamic_size()
         shape, kind = tuple(self.value.type.shape), self.value.type.element_type
         moved = pure(
             "memref.reinterpret_cast",
@@ -38,12 +39,13 @@ class Memory:
             static_offsets=(unknown,),
             static_sizes=shape,
             static_strides=(1,),
-            operandSegmentSizes=numbers,
+            operandSegmentSizes=ir.DenseI32ArrayAttr.get([1, 1, 0, 0]),
         )
         return Memory(moved, self.element, Index.of(self.start.constant), self.constant)
 
     def load(self, lanes: int = 1) -> Vec:
-        operands, kind = [self.value, self.start.value], vector_type(self.element, lanes)
+        operands = [self.value, self.start.value]
+        kind = vector_type(self.element, lanes)
         value = pure("vector.load", operands, kind) if self.constant else effect("vector.load", operands, [kind]).result
         return Vec(value, self.element, lanes)
 
@@ -56,5 +58,5 @@ class Memory:
         effect("vector.store", [vector.value, self.value, self.start.value])
 
     def prefetch(self) -> None:
-        hint = ir.IntegerAttr.get(element_type("i32"), 2)
+        hint = ir.IntegerAttr.get(element_type(I32), 2)
         effect("memref.prefetch", [self.value, self.start.value], isWrite=False, localityHint=hint, isDataCache=True)

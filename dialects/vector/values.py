@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from mlir import ir
 
 from ..attributes import element_type, to_attributes
+from ..elements import Element
 
 T = TypeVar("T")
 
@@ -89,7 +90,8 @@ def pure(
     name: str, operands: Sequence[ir.Value], result: ir.Type, /, *, lift: bool = True, **attributes: Any
 ) -> ir.Value:
     """An op without side effects."""
-    function, key = _function.get(), (name, *operands, result, *attributes.values())
+    function = _function.get()
+    key = (name, *operands, result, *attributes.values())
     if (value := function.known.get(key)) is not None:
         return value
     regions = function.regions
@@ -105,13 +107,15 @@ def pure(
     return value
 
 
-def vector_type(element: str, lanes: int) -> ir.Type:
+def vector_type(element: Element, lanes: int) -> ir.Type:
     return once((element, lanes), lambda: ir.VectorType.get([lanes], element_type(element)))
 
 
-def scalar(value: int, element: str = "index") -> ir.Value:
+def scalar(value: int, element: Element | None = None) -> ir.Value:
+    """An index, unless it has an element type."""
+
     def make() -> ir.Value:
-        kind = ir.IndexType.get() if element == "index" else element_type(element)
+        kind = element_type(element) if element else ir.IndexType.get()
         return ir.Operation.create("arith.constant", [kind], (), {"value": ir.IntegerAttr.get(kind, value)}).result
 
     return once(("scalar", value, element), make)

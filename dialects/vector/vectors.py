@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from ..attributes import NUMPY_TYPES, element_type, to_attribute
+from ..attributes import element_type, to_attribute
+from ..elements import I1, Element
 from ..modules import create
 from .indices import INTEGER_PREDICATES, Index
 from .values import once, pure, scalar, vector_type
@@ -22,25 +23,26 @@ class Vec:
     """A one-dimensional vector. Operators work lane by lane, treat integers as signed and take Python numbers."""
 
     value: ir.Value
-    element: str
+    element: Element
     lanes: int
     uniform: float | None = None
     """The value of every lane, if it is a constant."""
 
     @property
     def is_float(self) -> bool:
-        return self.element[0] == "f"
+        return self.element.is_float
 
     @property
     def bits(self) -> int:
-        return int(self.element[1:])
+        return self.element.bits
 
     def like(self, other: Vec | float) -> Vec:
         return other if isinstance(other, Vec) else splat(other, self.element, self.lanes)
 
-    def apply(self, name: str, *others: Vec | float, element: str | None = None, **attributes: Any) -> Vec:
+    def apply(self, name: str, *others: Vec | float, element: Element | None = None, **attributes: Any) -> Vec:
         """Any op whose result has as many lanes."""
-        element, operands = element or self.element, [self.value]
+        element = element or self.element
+        operands = [self.value]
         for other in others:
             operands.append(self.like(other).value)
         return Vec(pure(name, operands, vector_type(element, self.lanes), **attributes), element, self.lanes)
@@ -96,7 +98,7 @@ class Vec:
 
     def compare(self, predicate: str, other: Vec | float) -> Vec:
         predicates = _FLOAT_PREDICATES if self.is_float else INTEGER_PREDICATES
-        return self.apply(f"arith.cmp{self.element[0]}", other, element="i1", predicate=predicates[predicate])
+        return self.apply(f"arith.cmp{self.element[0]}", other, element=I1, predicate=predicates[predicate])
 
     def __lt__(self, other: Vec | float) -> Vec:
         return self.compare("lt", other)
@@ -119,11 +121,12 @@ class Vec:
     def at_most(self, bound: Vec | float) -> Vec:
         return select(self > bound, bound, self) if self.is_float else self.apply("arith.minsi", bound)
 
-    def to(self, element: str, *, unsigned: bool = False) -> Vec:
+    def to(self, element: Element, *, unsigned: bool = False) -> Vec:
         """C's conversion."""
         if element == self.element:
             return self
-        wider, sign = int(element[1:]) > self.bits, "u" if unsigned or self.element == "i1" else "s"
+        wider = element.bits > self.bits
+        sign = "u" if unsigned or self.element is I1 else "s"
         name = {
             "ii": f"ext{sign}i" if wider else "trunci",
             "ff": "extf" if wider else "truncf",
@@ -132,8 +135,8 @@ class Vec:
         }[self.element[0] + element[0]]
         return self.apply(f"arith.{name}", element=element)
 
-    def bitcast(self, element: str) -> Vec:
-        lanes = self.lanes * self.bits // int(element[1:])
+    def bitcast(self, element: Element) -> Vec:
+        lanes = self.lanes * self.bits // element.bits
         if element == self.element:
             return self
         return Vec(pure("vector.bitcast", [self.value], vector_type(element, lanes)), element, lanes)
@@ -171,16 +174,16 @@ class Vec:
         return Index.of(pure("arith.index_cast", [self.lane(position)], scalar(0).type))
 
     def any(self) -> ir.Value:
-        return pure("vector.reduction", [self.value], element_type("i1"), kind=ir.Attribute.parse("#vector.kind<or>"))
+        return pure("vector.reduction", [self.value], element_type(I1), kind=ir.Attribute.parse("#vector.kind<or>"))
 
 
-def constant(values: Sequence[float] | np.ndarray, element: str) -> Vec:
+def constant(values: Sequence[float] | np.ndarray, element: Element) -> Vec:
     with np.errstate(over="ignore"):
-        array = np.asarray(values).astype(NUMPY_TYPES[element])
+        array = np.asarray(values).astype(element.dtype)
 
     def make() -> ir.Value:
         kind = ir.VectorType.get([array.size], element_type(element))
-        if element == "i1":
+        if element is I1:
             attribute = ir.DenseElementsAttr.get_splat(kind, to_attribute(bool(array[0])))
         else:
             attribute = ir.DenseElementsAttr.get(array, type=kind)
@@ -189,14 +192,14 @@ def constant(values: Sequence[float] | np.ndarray, element: str) -> Vec:
     return Vec(once((element, array.tobytes()), make), element, array.size)
 
 
-def splat(value: float, element: str, lanes: int) -> Vec:
+def splat(value: float, element: Element, lanes: int) -> Vec:
     def make() -> Vec:
         return Vec(constant([value] * lanes, element).value, element, lanes, value)
 
     return once(("splat", repr(value), element, lanes), make)
 
 
-def broadcast(index: Index, element: str, lanes: int) -> Vec:
+def broadcast(index: Index, element: Element, lanes: int) -> Vec:
     value = pure("arith.index_cast", [index.value], element_type(element))
     return Vec(pure("vector.broadcast", [value], vector_type(element, lanes)), element, lanes)
 
@@ -212,7 +215,9 @@ class _Joined(Vec):
     """Vectors side by side. Most are only cut apart again, so the ops that join them wait until they are needed."""
 
     def __init__(self, parts: Sequence[Vec]) -> None:
-        self.element, self.lanes, self.uniform = parts[0].element, sum(part.lanes for part in parts), None
+        self.element = parts[0].element
+        self.lanes = sum(part.lanes for part in parts)
+        self.uniform = None
         self._parts = tuple(parts)
 
     @property
@@ -237,7 +242,7 @@ def concat(parts: Sequence[Vec]) -> Vec:
 
 def interleave(parts: Sequence[Vec]) -> Vec:
     """The first lane of each part, then the second of each, and so on."""
-    if len(parts) > 2 and len(parts) % 2 == 0:  # as a tree of two-way steps, which are single instructions
+    if len(parts) > 2 and len(parts) % 2 == 0:  # as a tree of two-way shuffles, which are single instructions
         parts = [interleave(parts[0::2]), interleave(parts[1::2])]
     lanes = parts[0].lanes
     return concat(parts).shuffle([part * lanes + lane for lane in range(lanes) for part in range(len(parts))])

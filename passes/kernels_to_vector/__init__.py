@@ -1,3 +1,4 @@
-"""Stage `kernels` to `vector`: one function for each distinct kernel, and one that runs the graph."""
+"""Stage `kernels` to `vector`. Each computation or schedule has one registered generator."""
 
-from .driver import kernels_to_vector
+from . import depthwise, fourier, indexing, maps, matmul, pool, reductions, winograd
+from .driver import KernelsToVector

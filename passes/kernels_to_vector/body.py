@@ -3,12 +3,12 @@
 import operator
 from collections.abc import Callable
 
-from tosajit.dialects.kernel import Step
-from tosajit.dialects.target import Target, width
+from tosajit.dialects.elements import F64, I1, I8, I16, I32, Element
 from tosajit.dialects.vector import Vec, select, splat
 
-from . import functions, instructions
+from . import functions
 from .code import Code
+from .forms import BodyOp
 
 _POLYNOMIALS = ("exp", "log", "sin", "cos", "tanh", "erf", "sigmoid")
 _OPS: dict[str, Callable[..., Vec]] = {
@@ -44,66 +44,66 @@ _OPS: dict[str, Callable[..., Vec]] = {
 }
 
 
-def computed(element: str) -> str:
-    """The element type in registers."""
-    return {"i48": "i64", "i4": "i8"}.get(element, element)
-
-
 def natural_lanes(code: Code) -> int:
     """Enough lanes to fill a register with the narrowest type that the body computes with. A polynomial is one long
-    chain of dependent steps, so it gets several registers to work on side by side."""
-    body = code.kernel.body
-    elements = [step.element for step in body if step.element != "i1"] + [code.kernel.output.element]
-    chained = any(step.op in _POLYNOMIALS for step in body)
-    return code.target.vector_bits // 8 // min(*map(width, elements), 1 if chained else 8)
+    chain of dependent ops, so it gets several registers to work on side by side."""
+    body = code.form.body
+    elements = [op.element for op in body if op.element is not I1] + [code.form.output.element]
+    chained = any(op.name in _POLYNOMIALS for op in body)
+    return code.target.lanes(I8 if chained else min(elements, key=lambda element: element.bytes))
 
 
-def apply(target: Target, op: str, *operands: Vec) -> Vec:
+def apply(code: Code, name: str, *operands: Vec) -> Vec:
     """An op that needs nothing but its operands."""
-    if op.startswith(("maximum", "minimum")):
-        return instructions.maximum(target, *operands, lowest=op.startswith("min"), ignore_nan=op.endswith("number"))
-    return _OPS[op](*operands)
+    if not name.startswith(("maximum", "minimum")):
+        return _OPS[name](*operands)
+    a, b = operands
+    lowest = name.startswith("minimum")
+    if a.is_float:
+        return code.primitives.extreme(a, b, lowest=lowest, ignore_nan=name.endswith("number"))
+    return a.at_most(b) if lowest else a.at_least(b)
 
 
 def evaluate(code: Code, lanes: int, load: Callable[[int], Vec], result: Vec | None = None) -> Vec:
     """The body's value. `load` gives the lanes of an operand as they are in memory."""
     values: list[Vec] = []
-    for step in code.kernel.body:
-        if step.op == "result":
+    for op in code.form.body:
+        if op.name == "result":
             assert result is not None
-            values.append(result.to(step.element))
-        elif step.op == "load":
-            loaded = load(int(step.value or 0))
-            values.append(loaded.compare("ne", 0) if step.element == "i1" else loaded)
-        elif step.op == "const":
-            values.append(splat(step.value or 0, computed(step.element), lanes))
+            values.append(result.to(op.element))
+        elif op.name == "load":
+            loaded = load(int(op.value))
+            values.append(loaded.compare("ne", 0) if op.element is I1 else loaded)
+        elif op.name == "const":
+            values.append(splat(op.value or 0, op.element.in_registers, lanes))
         else:
-            values.append(_step(code, step, [values[i] for i in step.arguments]))
+            values.append(_compute(code, op, [values[i] for i in op.arguments]))
     return values[-1]
 
 
-def _step(code: Code, step: Step, operands: list[Vec]) -> Vec:
-    x, element, value = operands[0], computed(step.element), int(step.value or 0)
-    match step.op:
+def _compute(code: Code, op: BodyOp, operands: list[Vec]) -> Vec:
+    x = operands[0]
+    element = op.element.in_registers
+    match op.name:
         case "cast":
             return _cast(x, element)
         case "zext":
             return x.to(element, unsigned=True)
         case "saturate":
-            half = 1 << int(element[1:]) - 1
-            return x.at_least(-half).at_most(half - 1).to(element)
+            low, high = element.bounds
+            return x.at_least(low).at_most(high).to(element)
         case "high_mul":
-            return instructions.high_mul(code.target, x, operands[1], operands[2], value)
+            return code.primitives.high_mul(x, operands[1], operands[2], int(op.value))
         case "table":
-            return instructions.table(code.target, code.operands[value], x)
+            return code.primitives.table(code.operands[int(op.value)], x)
         case "lookup":
-            found = instructions.lookup(code.operands[value], x)
-            return found.compare("ne", 0) if element == "i1" else found
+            found = code.primitives.lookup(code.operands[int(op.value)], x)
+            return found.compare("ne", 0) if element is I1 else found
         case "check":
-            return checked(code, x, value)
+            return checked(code, x, int(op.value))
         case "intdiv":
             return _divide(code, *operands)
-    return apply(code.target, step.op, *operands)
+    return apply(code, op.name, *operands)
 
 
 def checked(code: Code, index: Vec, size: int) -> Vec:
@@ -112,15 +112,15 @@ def checked(code: Code, index: Vec, size: int) -> Vec:
     return select(inside, index, 0)
 
 
-def _cast(x: Vec, element: str) -> Vec:
-    if element == "i1":
+def _cast(x: Vec, element: Element) -> Vec:
+    if element is I1:
         return x.compare("ne", 0)
-    if not x.is_float or element[0] == "f":
+    if not x.is_float or element.is_float:
         return x.to(element)
-    half = 1 << int(element[1:]) - 1
+    half = 1 << element.bits - 1
     rounded = select(x.compare("eq", x), x.apply("math.roundeven"), 0.0).at_least(float(-half))
-    if element in ("i8", "i16"):
-        return rounded.at_most(float(half - 1)).to("i32").to(element)
+    if element in (I8, I16):
+        return rounded.at_most(float(half - 1)).to(I32).to(element)
     return select(rounded >= float(half), half - 1, rounded.to(element))
 
 
@@ -131,5 +131,5 @@ def _divide(code: Code, a: Vec, b: Vec) -> Vec:
         b = select(zero, 1, b)
     flips = b.compare("eq", -1)  # the one quotient that overflows, and would trap
     b = select(flips, 1, b)
-    quotient = (a.to("f64") / b.to("f64")).to("i32") if a.element == "i32" else a.apply("arith.divsi", b)
+    quotient = (a.to(F64) / b.to(F64)).to(I32) if a.element is I32 else a.apply("arith.divsi", b)
     return select(flips, -a, quotient)

@@ -7,10 +7,14 @@ from typing import Any
 from mlir import ir
 
 from tosajit.dialects import vector
-from tosajit.dialects.kernel import Kernel, buffer_type, stored
-from tosajit.dialects.schedules import Schedule, floor_power_of_two, tiles
+from tosajit.dialects.elements import I32, Element
+from tosajit.dialects.kernel import Packing, Sliding, Window, floor_power_of_two, tiles
+from tosajit.dialects.kernel.writing import buffer_type
 from tosajit.dialects.target import Target
 from tosajit.dialects.vector import Index, Memory
+
+from .forms import Form
+from .primitives import primitives_for
 
 
 class Code:
@@ -19,17 +23,36 @@ class Code:
     It runs the tasks from `begin` to `end`. This thread has just run those from `origin` to `begin`.
     """
 
-    def __init__(self, kernel: Kernel, target: Target, entry: ir.Block) -> None:
-        self.kernel, self.views, self.target, self._entry = kernel, kernel.views, target, entry
+    def __init__(self, form: Form, target: Target, entry: ir.Block) -> None:
+        self.form = form
+        self.views = form.views
+        self.target = target
+        self.primitives = primitives_for(target)
+        self._entry = entry
         origin, begin, end, status, self._fault, *buffers = entry.arguments
         self.origin, self._begin, self._end = map(Index.of, (origin, begin, end))
-        self._status = Memory(status, "i32")
+        self._status = Memory(status, I32)
         self.operands = [
-            Memory(buffer, stored(view.element), Index.of(view.offset), constant=i < len(buffers) - 1)
-            for i, (buffer, view) in enumerate(zip(buffers, kernel.views, strict=True))
+            Memory(buffer, view.element.in_memory, Index.of(view.offset), constant=i < len(buffers) - 1)
+            for i, (buffer, view) in enumerate(zip(buffers, form.views, strict=True))
         ]
         self.task_count = 1
         self.faults: list[str] = []
+
+    @property
+    def window(self) -> Window:
+        assert isinstance(self.form.computation, Sliding)
+        return self.form.computation.window
+
+    @property
+    def packing(self) -> Packing:
+        assert self.form.packing
+        return self.form.packing
+
+    @property
+    def channels(self) -> int:
+        """Of an anchor's results."""
+        return self.form.output.shape[-1]
 
     @contextmanager
     def tasks(self, count: int) -> Iterator[Index]:
@@ -38,7 +61,7 @@ class Code:
         with vector.loop(1) if count == 1 else vector.loop(self._begin, self._end) as task:
             yield task
 
-    def scratch(self, element: str, size: int) -> Memory:
+    def scratch(self, element: Element, size: int) -> Memory:
         """Memory of this thread's own, which keeps its contents from task to task after `origin`."""
         return Memory(self._entry.add_argument(buffer_type(element, size), ir.Location.unknown()), element)
 
@@ -47,7 +70,7 @@ class Code:
 
         def record() -> None:
             status = self._status.load()
-            fault = vector.Vec(vector.pure("vector.broadcast", [self._fault], status.value.type), "i32", 1)
+            fault = vector.Vec(vector.pure("vector.broadcast", [self._fault], status.value.type), I32, 1)
             self._status.store(vector.select(status.compare("eq", 0), fault, status))
 
         vector.branch(condition, record)
@@ -56,12 +79,13 @@ class Code:
 
 
 Generator = Callable[[Code, Any], None]
-GENERATORS: dict[type[Schedule], Generator] = {}
+GENERATORS: dict[type, Generator] = {}
+"""By the type of a kernel's schedule, or of its computation if it has none."""
 
 
-def generates(schedule: type[Schedule]) -> Callable[[Generator], Generator]:
+def generates(kind: type) -> Callable[[Generator], Generator]:
     def register(generator: Generator) -> Generator:
-        GENERATORS[schedule] = generator
+        GENERATORS[kind] = generator
         return generator
 
     return register
@@ -78,3 +102,13 @@ def vectors(size: int, most: int) -> Iterator[tuple[Index, int]]:
     lanes = min(most, floor_power_of_two(size))
     with vector.loop(tiles(size, lanes)) as index:
         yield tile_start(index, size, lanes), lanes
+
+
+def taps_inside(window: Window, axis: int, output: Index, size: int) -> tuple[Index, Index]:
+    """The range of a window's taps that are not padding, at one place along an axis of this size."""
+    taps, dilation, padding = window.size[axis], window.dilation[axis], window.padding[axis]
+    outside = padding - output * window.stride[axis]
+    first = (outside.at_least(0) + dilation - 1) // dilation if padding else Index()
+    if window.span(axis, window.outputs[axis]) <= padding + size:
+        return first, Index.of(taps)
+    return first, (((outside + size).at_least(0) + dilation - 1) // dilation).at_most(taps)

@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 
-from tosajit.dialects.kernel import stored
-from tosajit.dialects.schedules import floor_power_of_two
+from tosajit.dialects.kernel import View, floor_power_of_two
 from tosajit.dialects.vector import Index, Vec, concat, unravel
-from tosajit.dialects.views import View
 
 from .body import evaluate, natural_lanes
 from .code import Code
@@ -24,8 +22,10 @@ def finish(code: Code, pixels: Sequence[Index], channel: Index, rows: Sequence[S
 
     Pieces of several rows are put side by side until they fill a register in the narrowest type.
     """
-    each, most = rows[0][0].lanes, natural_lanes(code)
-    columns, start = min(each * len(rows[0]), code.kernel.output.shape[-1]), 0
+    each = rows[0][0].lanes
+    most = natural_lanes(code)
+    columns = min(each * len(rows[0]), code.channels)
+    start = 0
     while start < columns:
         lanes = min(max(most, each), floor_power_of_two(columns - start)) if columns - start > each else columns - start
         first = 0
@@ -47,7 +47,7 @@ def _finish_pieces(code: Code, pixels: Sequence[Index], channel: Index, results:
         places = [code.operands[operand] + _offset(view, pixel, channel) for pixel in pixels]
         return concat([place.load(lanes) if view.strides[-1] else place.load().repeat(lanes) for place in places])
 
-    output = code.kernel.output
-    value = evaluate(code, lanes * len(pixels), load, concat(results)).to(stored(output.element))
+    output = code.form.output
+    value = evaluate(code, lanes * len(pixels), load, concat(results)).to(output.element.in_memory)
     for pixel, piece in zip(pixels, value.split(lanes), strict=True):
         (code.operands[-1] + _offset(output, pixel, channel)).store(piece)

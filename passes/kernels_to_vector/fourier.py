@@ -6,11 +6,12 @@ It is Stockham's form of the radix-2 transform, which goes back and forth betwee
 from dataclasses import dataclass
 
 from tosajit.dialects import vector
-from tosajit.dialects.schedules import Fourier
+from tosajit.dialects.elements import F64
+from tosajit.dialects.kernel import Fourier
 from tosajit.dialects.vector import Index, Memory, Vec, concat
 
 from .code import Code, generates
-from .staging import copy, fill
+from .scratch import copy, fill
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,10 @@ class _Complex:
 @generates(Fourier)
 def fourier(code: Code, _: Fourier) -> None:
     """A task is one plane: each of its rows, and then all its columns at once."""
-    x, output = code.views[0], code.kernel.output
+    x = code.views[0]
+    output = code.form.output
     planes, height, width = x.shape
-    buffers = [_Complex(code.scratch("f64", height * width), code.scratch("f64", height * width)) for _ in range(2)]
+    buffers = [_Complex(code.scratch(F64, height * width), code.scratch(F64, height * width)) for _ in range(2)]
     with code.tasks(planes) as plane:
         fill(code, buffers[0].imaginary, height * width, 0)
         with vector.loop(height) as row:
@@ -58,9 +60,10 @@ def _transform(code: Code, buffers: list[_Complex], length: int, inner: int) -> 
 
 def _butterflies(code: Code, source: _Complex, destination: _Complex, blocks: int, size: int) -> None:
     """Blocks j of the source's halves, a and b, give the two blocks a + b and (a - b) e^(-i pi j / blocks)."""
-    roots, count = code.operands[1], code.views[1].shape[1]
+    roots = code.operands[1]
+    count = code.views[1].shape[1]
     half = blocks * size
-    lanes = min(code.target.lanes("f64"), half)
+    lanes = min(code.target.lanes(F64), half)
     run = min(size, lanes)  # of lanes that belong to one block
     together = lanes // run
     with vector.loop(blocks // together) as turn, vector.loop(size // run) as piece:

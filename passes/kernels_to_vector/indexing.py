@@ -1,12 +1,12 @@
 """Copying whole rows by indices that are checked as they are read."""
 
 from tosajit.dialects import vector
-from tosajit.dialects.schedules import Gather, Scatter
+from tosajit.dialects.kernel import Gather, Scatter
 from tosajit.dialects.vector import Index, Memory, unravel
 
 from .body import checked
 from .code import Code, generates
-from .staging import copy
+from .scratch import copy
 
 
 def _at(code: Code, operand: int, batch: Index, row: Index) -> Memory:
@@ -16,7 +16,7 @@ def _at(code: Code, operand: int, batch: Index, row: Index) -> Memory:
 
 @generates(Gather)
 def gather(code: Code, _: Gather) -> None:
-    batches, count, channels = code.kernel.output.shape
+    batches, count, channels = code.form.output.shape
     with code.tasks(batches * count) as task:
         batch, row = unravel(task, [batches, count])
         index = checked(code, _at(code, 1, batch, row).load(), code.views[0].shape[1]).index()
@@ -26,7 +26,7 @@ def gather(code: Code, _: Gather) -> None:
 @generates(Scatter)
 def scatter(code: Code, _: Scatter) -> None:
     """A batch is one task, so that the last of two equal indices always wins."""
-    batches, rows, channels = code.kernel.output.shape
+    batches, rows, channels = code.form.output.shape
     with code.tasks(batches) as batch, vector.loop(code.views[0].shape[1]) as row:
         index = checked(code, _at(code, 0, batch, row).load(), rows).index()
         copy(code, _at(code, 1, batch, row), _at(code, 2, batch, index), channels)

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tosajit.dialects import vector
-from tosajit.dialects.target import Dot, Target, width
+from tosajit.dialects.elements import Element
+from tosajit.dialects.instruction_sets import Dot
+from tosajit.dialects.kernel import View
 from tosajit.dialects.vector import Index, Memory, Vec, concat
-from tosajit.dialects.views import View
 
-from . import instructions
-from .staging import converted
+from .code import Code
+from .scratch import converted
 
 
 @dataclass(frozen=True)
@@ -24,17 +25,17 @@ class Ahead:
 class Tile:
     """Its accumulators are a flat list: all the vectors of one row, or of one pair of rows, then the next."""
 
-    target: Target
+    code: Code
     dot: Dot
     rows: int
     columns: int
-    step: int
+    unroll: int
     """Groups of k in one turn of the loop."""
     weight_offset: int = 0
 
     @property
     def lanes(self) -> int:
-        return self.target.lanes(self.dot.accumulator)
+        return self.code.target.lanes(self.dot.accumulator)
 
     @property
     def across(self) -> int:
@@ -49,59 +50,63 @@ class Tile:
 
     def ahead(self, weights: View, current: Memory, size: int, block: Index, blocks: int) -> Ahead | None:
         """While `blocks` tiles use the `size` weights at `current`, each fetches its share of the next as many."""
-        if weights.extent[1] * width(weights.element) < self.target.l1_bytes * 4 or blocks < 2:
+        if weights.extent[1] * weights.element.bytes < self.code.target.l1_bytes * 4 or blocks < 2:
             return None
-        turn = self.step * self.dot.group * self.columns
+        turn = self.unroll * self.dot.group * self.columns
         return Ahead(current + size + block * (size // blocks), -(-turn // blocks))
 
     def multiply(
         self, totals: list[Vec], rows: Sequence[Memory], weights: Memory, groups: int, ahead: Ahead | None
     ) -> list[Vec]:
         """Add the products of `groups` groups of k, which are contiguous in each row and in the weights."""
-        group, rows, weights = self.dot.group, [row.anchored() for row in rows], weights.anchored()
+        group = self.dot.group
+        rows = [row.anchored() for row in rows]
+        weights = weights.anchored()
 
         def turn(index: Index, totals: list[Vec]) -> list[Vec]:
-            k = index * self.step * group
+            k = index * self.unroll * group
             if ahead:
                 (ahead.start + index * ahead.stride).prefetch()
-            for part in range(self.step):
+            for part in range(self.unroll):
                 totals = self._group(
                     totals, [row + k for row in rows], weights + (k + part * group) * self.columns, part
                 )
             return totals
 
-        return vector.fold(0, groups // self.step, totals, turn)
+        return vector.fold(0, groups // self.unroll, totals, turn)
 
     def _group(self, totals: list[Vec], rows: Sequence[Memory], weights: Memory, part: int) -> list[Vec]:
         """The side with fewer vectors stays in registers while the other streams past, each loaded where first used."""
-        down, size = self.rows // self.dot.rows, self.columns * self.dot.group // self.across
+        down = self.rows // self.dot.rows
+        size = self.columns * self.dot.group // self.across
         pairs = [(row, column) for row in range(down) for column in range(self.across)]
-        if self.target.by_lane or down < self.across:
+        if self.code.target.by_lane or down < self.across:
             pairs.sort(key=lambda pair: pair[::-1])
         a: dict[int, Vec] = {}
         b: dict[int, Vec] = {}
         totals = list(totals)
         for row, column in pairs:
             if column not in b:
-                both = 2 if self.dot.name == "smlal" and column | 1 < self.across else 1  # it reads half a register
+                both = 2 if self.dot is Dot.SMLAL and column | 1 < self.across else 1  # it reads half a register
                 loaded = converted((weights + column * size).load(size * both), self.dot.operand, self.weight_offset)
                 b |= enumerate(loaded.split(size), column)
             if row not in a:
                 a[row] = self._activations(rows[row * self.dot.rows : (row + 1) * self.dot.rows], part)
             position = row * self.across + column
-            totals[position] = instructions.dot(self.target, self.dot, totals[position], a[row], b[column])
+            totals[position] = self.code.primitives.dot(self.dot, totals[position], a[row], b[column])
         return totals
 
     def _activations(self, rows: Sequence[Memory], part: int) -> Vec:
         """One group of k in every lane, or for a 2 x 2 primitive, one group of each of two rows."""
-        dot, unit = self.dot, f"i{8 * self.dot.group * width(self.dot.operand)}"
-        if self.target.by_lane:
-            loaded = [row.read(self.step * dot.group) for row in rows]
+        dot = self.dot
+        if self.code.target.by_lane:
+            loaded = [row.read(self.unroll * dot.group) for row in rows]
         else:
-            loaded, part = [(row + part * dot.group).load(dot.group) for row in rows], 0
+            loaded = [(row + part * dot.group).load(dot.group) for row in rows]
+            part = 0
         if dot.group == 1:
             return loaded[0].shuffle([part] * self.lanes)
-        units = [row.bitcast(unit) for row in loaded]
+        units = [row.bitcast(Element.integer(dot.group * dot.operand.bits)) for row in loaded]
         if dot.rows == 2:
             return units[0].shuffle([part, units[0].lanes + part], units[1]).bitcast(dot.operand)
         return units[0].shuffle([part] * self.lanes).bitcast(dot.operand)

@@ -5,19 +5,40 @@ are interpolated back. The points are 0, pairs of opposite sign, and infinity.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from tosajit.dialects import vector
-from tosajit.dialects.schedules import WINOGRAD_POINTS, Winograd, tiles
-from tosajit.dialects.target import DOTS
+from tosajit.dialects.elements import Element
+from tosajit.dialects.kernel import Winograd, tiles
+from tosajit.dialects.kernel.schedules import WINOGRAD_POINTS
 from tosajit.dialects.vector import Index, Memory, Vec, unravel
 
 from .code import Code, generates, tile_start, vectors
 from .epilogue import finish
 from .repair import any_not_finite, repair
-from .staging import stage_rows
+from .scratch import copy_rows
 from .tile import Tile
 
 _SKEW = 32  # elements between the planes of two points, so that they fall in different cache sets
+
+
+@dataclass(frozen=True)
+class _Planes:
+    """Scratch with one plane for each of `side` by `side` points."""
+
+    memory: Memory
+    side: int
+    pitch: int
+
+    @staticmethod
+    def new(code: Code, element: Element, side: int, size: int) -> "_Planes":
+        return _Planes(code.scratch(element, side**2 * (size + _SKEW)), side, size + _SKEW)
+
+    def __add__(self, elements: Index) -> "_Planes":
+        return _Planes(self.memory + elements, self.side, self.pitch)
+
+    def at(self, point: Index | int) -> Memory:
+        return self.memory + point * self.pitch
 
 
 def _to_points(d: Sequence[Vec]) -> list[Vec]:
@@ -48,74 +69,84 @@ def _from_points(m: Sequence[Vec]) -> list[Vec]:
 
 
 @generates(Winograd)
-def winograd(code: Code, s: Winograd) -> None:
+def winograd(code: Code, schedule: Winograd) -> None:
     """A task is one panel of channels on one strip of rows of patches."""
-    x, dot, side = code.views[0], DOTS[s.dot], s.size + 2
-    (height, wide), depth, channels = s.outputs, x.shape[3], code.kernel.output.shape[-1]
-    down, across = tiles(height, s.size), tiles(wide, s.size)
-    patches, tile = s.strip * across, Tile(code.target, dot, s.tile[0], s.tile[1], s.step)
-    in_plane, out_plane = patches * depth + _SKEW, patches * tile.columns + _SKEW
-    counts = [x.shape[0], tiles(down, s.strip), tiles(channels, tile.columns)]
-    staged = code.scratch(dot.operand, side * (wide + 2) * depth)
-    inputs, products = code.scratch(dot.operand, side**2 * in_plane), code.scratch(dot.accumulator, side**2 * out_plane)
+    x, dot, patch = code.views[0], schedule.dot, schedule.patch
+    batches, _, _, depth = x.shape
+    height, width = code.window.outputs
+    down, across = tiles(height, patch), tiles(width, patch)
+    side = patch + 2
+    patches = schedule.strip * across
+    tile = Tile(code, dot, *schedule.tile, schedule.unroll)
+    counts = [batches, tiles(down, schedule.strip), tiles(code.channels, tile.columns)]
+    rows = code.scratch(dot.operand, side * (width + 2) * depth)
+    inputs = _Planes.new(code, dot.operand, side, patches * depth)
+    products = _Planes.new(code, dot.accumulator, side, patches * tile.columns)
 
     with code.tasks(counts[0] * counts[1] * counts[2]) as task:
         batch, strip, panel = unravel(task, counts)
-        top = tile_start(strip, down, s.strip) * s.size
+        top = tile_start(strip, down, schedule.strip) * patch
 
-        def transform() -> None:
-            with vector.loop(s.strip) as row:
+        def evaluate_strip() -> None:
+            with vector.loop(schedule.strip) as row:
                 image = code.operands[0] + batch * x.strides[0]
-                stage_rows(code, s, image, staged, top + row * s.size, side, wide + 2, down * s.size + 2)
-                with vector.loop(across) as column, vectors(depth, code.target.lanes(dot.operand)) as (channel, lanes):
-                    corner = staged + tile_start(column, wide, s.size) * depth + channel
-                    lines = [
-                        _to_points([(corner + (i * (wide + 2) + j) * depth).load(lanes) for i in range(side)])
-                        for j in range(side)
-                    ]
-                    for i in range(side):
-                        for j, value in enumerate(_to_points([line[i] for line in lines])):
-                            (inputs + (row * across + column) * depth + channel + (i * side + j) * in_plane).store(
-                                value
-                            )
+                copy_rows(code, image, rows, top + row * patch, side, width + 2, down * patch + 2)
+                with vector.loop(across) as column:
+                    corner = rows + tile_start(column, width, patch) * depth
+                    _evaluate(code, corner, inputs + (row * across + column) * depth)
 
-        vector.branch(vector.either(panel.equals(0), task.equals(code.origin)), transform)
+        vector.branch(vector.either(panel.equals(0), task.equals(code.origin)), evaluate_strip)
 
         with vector.loop(side**2) as point, vector.loop(blocks := tiles(patches, tile.rows)) as block:
             first = tile_start(block, patches, tile.rows)
-            rows = [inputs + point * in_plane + (first + row) * depth for row in range(tile.rows)]
+            factors = [inputs.at(point) + (first + row) * depth for row in range(tile.rows)]
             weights = code.operands[1] + (panel * side**2 + point) * depth * tile.columns
             ahead = tile.ahead(code.views[1], weights, depth * tile.columns, block, blocks)
-            totals = tile.multiply(tile.start(None), rows, weights, depth // dot.group, ahead)
+            totals = tile.multiply(tile.start(None), factors, weights, depth // dot.group, ahead)
             for i, results in enumerate(tile.results(totals)):
                 for j, result in enumerate(results):
-                    (products + point * out_plane + (first + i) * tile.columns + j * tile.lanes).store(result)
+                    (products.at(point) + (first + i) * tile.columns + j * tile.lanes).store(result)
 
-        with vector.loop(s.strip) as row, vector.loop(across) as column:
-            y, patch = top + row * s.size, products + (row * across + column) * tile.columns
-            pixel = (batch * height + y) * wide + tile_start(column, wide, s.size)
-            real = (height - y).at_most(s.size) if height % s.size else Index.of(s.size)
-            _interpolate(code, s, tile, patch, out_plane, pixel, real, panel)
+        with vector.loop(schedule.strip) as row, vector.loop(across) as column:
+            y = top + row * patch
+            pixel = (batch * height + y) * width + tile_start(column, width, patch)
+            inside = (height - y).at_most(patch) if height % patch else Index.of(patch)
+            _interpolate(code, tile, products + (row * across + column) * tile.columns, pixel, inside, panel)
 
 
-def _interpolate(
-    code: Code, s: Winograd, tile: Tile, patch: Memory, plane: int, pixel: Index, rows: Index, panel: Index
-) -> None:
+def _evaluate(code: Code, corner: Memory, points: _Planes) -> None:
+    """One patch of the copied rows: down each column, and then along each row."""
+    side, depth = points.side, code.views[0].shape[3]
+    down = (code.window.outputs[1] + 2) * depth
+    with vectors(depth, code.target.lanes(corner.element)) as (channel, lanes):
+        columns = [
+            _to_points([(corner + channel + (i * down + j * depth)).load(lanes) for i in range(side)])
+            for j in range(side)
+        ]
+        for i in range(side):
+            for j, value in enumerate(_to_points([column[i] for column in columns])):
+                (points.at(i * side + j) + channel).store(value)
+
+
+def _interpolate(code: Code, tile: Tile, points: _Planes, pixel: Index, rows: Index, panel: Index) -> None:
     """Down each column of points, in place, and then along each of the patch's `rows` that is inside the image."""
-    side, starts = s.size + 2, range(0, tile.columns, tile.lanes)
+    side = points.side
+    starts = range(0, tile.columns, tile.lanes)
     with vector.loop(side) as j:
         for start in starts:
-            places = [patch + (j + i * side) * plane + start for i in range(side)]
+            places = [points.at(j + i * side) + start for i in range(side)]
             for place, value in zip(places, _from_points([place.load(tile.lanes) for place in places]), strict=False):
                 place.store(value)
     with vector.loop(rows) as i:
-        biases, results = code.operands[2] + panel * tile.columns, []
+        biases = code.operands[2] + panel * tile.columns
+        results = []
         for start in starts:
             bias = (biases + start).load(tile.lanes)
-            sums = _from_points([(patch + (i * side + j) * plane + start).load(tile.lanes) for j in range(side)])
+            sums = _from_points([(points.at(i * side + j) + start).load(tile.lanes) for j in range(side)])
             results.append([(total if total.is_float else total >> 2) + bias for total in sums])
-        channel, first = tile_start(panel, code.kernel.output.shape[-1], tile.columns), pixel + i * s.outputs[1]
-        spoilt = any_not_finite([total for column in results for total in column]) if s.repairs else None
-        finish(code, [first + j for j in range(s.size)], channel, list(zip(*results, strict=True)))
+        channel = tile_start(panel, code.channels, tile.columns)
+        first = pixel + i * code.window.outputs[1]
+        spoilt = any_not_finite([total for column in results for total in column]) if code.packing.repairs else None
+        finish(code, [first + j for j in range(side - 2)], channel, list(zip(*results, strict=True)))
         if spoilt is not None:
-            vector.branch(spoilt, lambda: repair(code, s, first, s.size, channel, biases))
+            vector.branch(spoilt, lambda: repair(code, first, side - 2, channel, biases))

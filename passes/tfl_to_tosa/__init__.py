@@ -30,5 +30,5 @@ from . import (
     spectral,
     variables,
 )
-from .driver import tfl_to_tosa, try_lowering
+from .driver import TflToTosa, try_lowering
 from .registry import LOWERINGS

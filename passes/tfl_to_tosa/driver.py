@@ -1,6 +1,6 @@
 """Stage `named` to `tosa`, and the support query, which is the same work with the result thrown away."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from mlir import ir
@@ -15,6 +15,7 @@ from tosajit.dialects.signature import TensorInfo
 from tosajit.dialects.tosa import Tensor
 from tosajit.dialects.tosa.tensor import tensor_type
 from tosajit.dialects.tosa.validation import violations
+from tosajit.passes.base import Compilation, Pass
 
 from .graph import Graph
 from .operands import Format, KindError, Operand, from_unsigned, to_unsigned
@@ -24,7 +25,19 @@ from .state import Variables
 from .variables import initialize_from_others, initializers
 
 
-def tfl_to_tosa(module: ir.Module) -> None:
+@dataclass(frozen=True)
+class TflToTosa(Pass):
+    """Lower each layer to TOSA 1.0."""
+
+    takes = ("named",)
+    required = True
+
+    def run(self, compilation: Compilation) -> None:
+        _lower_in_place(compilation.module)
+        compilation.is_valid_tosa = True
+
+
+def _lower_in_place(module: ir.Module) -> None:
     """Lower every node to TOSA 1.0. If some cannot be lowered, the error lists them all and the module is unchanged."""
     lowered, nodes = try_lowering(module)
     if refused := [node for node in nodes if not node.supported]:

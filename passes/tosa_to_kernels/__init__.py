@@ -1,3 +1,4 @@
-"""Stage `tosa` to `kernels`: read the ops as nodes on buffers, fuse them, and choose and pack for each kernel."""
+"""Stage `tosa` to `kernels`: the middle end. `passes/sequence.py` has the order of its passes, one to a file.
 
-from .driver import tosa_to_kernels
+The other files serve several of them: `arithmetic`, `costs`, `nests`, `rescaling` and `tuning`.
+"""

@@ -1,40 +1,39 @@
-"""TOSA's RESCALE in the cheapest integer steps that are exact for the values that can occur."""
+"""TOSA's RESCALE in the cheapest integer ops that are exact for the values that can occur."""
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from .expressions import Expr, parameter, type_range
+from tosajit.dialects.elements import I32, I48, I64
+from tosajit.dialects.kernel import Expr, Rescale, Shape
+from tosajit.dialects.kernel.expressions import parameter
 
-Shape = tuple[int, ...]
 
-
-def rescale(x: Expr, attributes: dict[str, Any], element: str, shape: Shape, floor: int | None) -> Expr:
-    """`floor` is a bound below which results do not matter, because a clamp follows."""
-    multiplier, shift = np.broadcast_arrays(attributes["multiplier"], attributes["shift"])
-    before, after = attributes.get("input_zero_point", 0), attributes.get("output_zero_point", 0)
-    from_unsigned, to_unsigned = attributes.get("input_unsigned", False), attributes.get("output_unsigned", False)
-    low = type_range(element)[0]
-    if to_unsigned:  # an unsigned result is the signed one, with its top bit flipped
-        after += low
-    only_the_sign = x.element == element and from_unsigned != to_unsigned and after == before + low * from_unsigned
-    if only_the_sign and (multiplier == 1 << shift).all():
+def rescale(expr: Expr, rule: Rescale, x: Expr, floor: int | None) -> Expr:
+    """`x` is its input, lowered. Below `floor` results do not matter, because a clamp follows."""
+    factors = [argument.ref for argument in expr.arguments[1:] if argument.ref]
+    multiplier, shift = np.broadcast_arrays(*(ref.distinct.astype(np.int64) for ref in factors))
+    shape = factors[0].shape
+    low = expr.element.bounds[0]
+    before = rule.input_zero_point
+    after = rule.output_zero_point + low * rule.output_unsigned  # an unsigned result is the signed one, top bit flipped
+    changes_sign = x.element is expr.element and rule.input_unsigned != rule.output_unsigned
+    if changes_sign and after == before + low * rule.input_unsigned and (multiplier == 1 << shift).all():
         return x.apply("bitwise_xor", low)
-    if x.element != "i48":
-        x = x.to("i32", unsigned=from_unsigned) - before
-    # Double rounding sends negative ties down. If every negative result is clamped away, that needs no steps.
-    double = attributes.get("double_round", False)
-    negatives = x.range[0] < 0 and after > max(low, low if floor is None or to_unsigned else floor)
+    if x.element is not I48:
+        x = x.to(I32, unsigned=rule.input_unsigned) - before
+    # Double rounding sends negative ties down. If every negative result is clamped away, that needs no ops.
+    negatives = x.range[0] < 0 and after > max(low, low if floor is None or rule.output_unsigned else floor)
     scaled = (
         _by_shift(x, multiplier, shift, after)
-        or _by_high_product(x, multiplier, shift, after, double, negatives, shape)
-        or _by_wide_product(x, multiplier, shift, after, double, shape)
-    ).saturate(element)
-    return scaled.apply("bitwise_xor", low) if to_unsigned else scaled
+        or _by_high_product(x, multiplier, shift, after, rule.double_round, negatives, shape)
+        or _by_wide_product(x, multiplier, shift, after, rule.double_round, shape)
+    ).saturate(expr.element)
+    return scaled.apply("bitwise_xor", low) if rule.output_unsigned else scaled
 
 
 def _by_shift(x: Expr, multiplier: np.ndarray, shift: np.ndarray, after: int) -> Expr | None:
-    if x.element != "i32" or (multiplier != 1 << 30).any() or shift.min() != shift.max() or shift.max() > 31:
+    if x.element is not I32 or (multiplier != 1 << 30).any() or shift.min() != shift.max() or shift.max() > 31:
         return None
     left = 30 - int(shift.max())
     if (x.magnitude << max(left, 0)) + abs(after) + 1 >= 1 << 31:
@@ -46,7 +45,7 @@ def _by_high_product(
     x: Expr, multiplier: np.ndarray, shift: np.ndarray, after: int, double: bool, negatives: bool, shape: Shape
 ) -> Expr | None:
     """((x * multiplier + first rounding) >> 31) + second rounding + zero point, then the rest of the shift."""
-    if x.element != "i32":
+    if x.element is not I32:
         return None
     vanishes = (x.magnitude * multiplier + (1 << 30)) >> shift - 1 == 0
     multiplier, shift = np.where(vanishes, 0, multiplier), np.where(vanishes, 32, shift)
@@ -56,26 +55,28 @@ def _by_high_product(
     rounds_first = double or not right.any()
     if not rounds_first and not right.all():
         return None
-    reach, half = ((x.magnitude << left) * multiplier >> 31) + 2, (1 << right) >> 1
+    reach = ((x.magnitude << left) * multiplier >> 31) + 2
+    half = (1 << right) >> 1
     folded = after if (reach + half + (abs(after) << right)).max() < 1 << 31 else 0
     if (reach + half + abs(after)).max() >= 1 << 31:
         return None
-    shifted = x << parameter(left, "i32", shape) if left.any() else x
-    operands = (shifted, parameter(multiplier, "i32", shape), parameter(half + (folded << right), "i32", shape))
-    y = Expr("high_mul", "i32", operands, value=rounds_first << 30)
+    shifted = x << parameter(left, I32, shape) if left.any() else x
+    operands = (shifted, parameter(multiplier, I32, shape), parameter(half + (folded << right), I32, shape))
+    y = Expr("high_mul", I32, operands, value=rounds_first << 30)
     if double and negatives and right.any():
-        y += x >> 31 if right.all() else (x >> 31) & parameter(-np.sign(right), "i32", shape)
+        y += x >> 31 if right.all() else (x >> 31) & parameter(-np.sign(right), I32, shape)
     if right.any():
-        y >>= parameter(right, "i32", shape)
+        y >>= parameter(right, I32, shape)
     most = int((reach >> right).max()) + 1
-    return Expr(y.op, y.element, y.arguments, y.value, (folded - most, folded + most)) + (after - folded)
+    return replace(y, known=(folded - most, folded + most)) + (after - folded)
 
 
 def _by_wide_product(
     x: Expr, multiplier: np.ndarray, shift: np.ndarray, after: int, double: bool, shape: Shape
 ) -> Expr:
-    wide, twice = x.to("i64"), double & (shift > 31)
-    y = wide * parameter(multiplier, "i32", shape).to("i64") + parameter((1 << shift - 1) + (twice << 30), "i64", shape)
+    wide = x.to(I64)
+    twice = double & (shift > 31)
+    y = wide * parameter(multiplier, I32, shape).to(I64) + parameter((1 << shift - 1) + (twice << 30), I64, shape)
     if twice.any():
-        y -= (wide >> 63) & parameter(twice << 31, "i64", shape)
-    return (y >> parameter(shift, "i64", shape)) + after
+        y -= (wide >> 63) & parameter(twice << 31, I64, shape)
+    return (y >> parameter(shift, I64, shape)) + after

@@ -12,13 +12,14 @@ from tosajit.dialects.errors import ExecutionError, InputError, NodeSupport, Uns
 from tosajit.dialects.kernel import aligned
 from tosajit.dialects.locations import layer_of
 from tosajit.dialects.signature import Signature, TensorInfo
+from tosajit.passes.tap_layers import entry_of, find_layers
 
 from .. import api
 from ..native import aligned_bytes
 from ..program import Program, Variable
 from ..recipe import Recipe
 from ..runtime import CompiledModel, Frame
-from ..taps import entry_of, find_layers, named_module
+from ..taps import named_module
 from ..tflite.records import Subgraph, Tensor
 from .assignment import Assignment
 from .child import Child
@@ -111,7 +112,6 @@ class PartitionedModel(CompiledModel):
             signatures=tuple(signatures),
             steps=(),
             arena_bytes=0,
-            live_bytes=0,
             scratch_bytes=0,
             threaded=False,
             has_loops=False,

@@ -9,8 +9,8 @@ from mlir import ir
 
 from tosajit.dialects import boundary, tfl
 from tosajit.dialects.attributes import to_attribute
+from tosajit.dialects.modules import entry_function
 from tosajit.dialects.signature import TensorInfo
-from tosajit.passes.tosa_to_kernels.driver import entry_function
 
 from ..runtime import CompiledModel
 from ..tflite.importer import import_model

@@ -1,14 +1,15 @@
 """`tosajit demo`."""
 
 import statistics
-from collections.abc import Callable
+from collections.abc import Iterator
 from importlib import resources
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..options import Options
-from ..runtime import CompiledModel
+from .. import api
+from ..cpus import host
+from ..options import checked_options
 from ..sources import Source, read_source
 from ..timing import bound_frame, call_times
 from .output import print_table
@@ -40,18 +41,10 @@ _STAGES = {
 
 def demo() -> None:
     """Compile and run the small int8 CNN that ships with tosajit, and show the stages and the answer."""
-    from .. import driver
-
-    source, options = read_source(resources.files("tosajit").joinpath("digits.tflite").read_bytes()), Options()
-    print(f"Compiling an int8 CNN that reads handwritten digits, for {options.target.cpu}.\n")
-    texts: dict[str, str] = {}
-
-    def observe(name: str, stage: str, printed: Callable[[], str]) -> None:
-        texts[stage] = printed()
-
-    model = CompiledModel(driver.build(source, None, options, [observe]))
-    trace = _trace(source, options)
-    rows = [(stage, _STAGES[stage], text.count("\n"), trace[stage]) for stage, text in texts.items()]
+    content = resources.files("tosajit").joinpath("digits.tflite").read_bytes()
+    print(f"Compiling an int8 CNN that reads handwritten digits, for {host().cpu}.\n")
+    model = api.compile(content, cache=False)
+    rows = list(_trace(read_source(content)))
     print_table(["Stage", "Holds", ">Lines", "Node 2"], rows)
 
     print(f"\n{_DRAWINGS.replace('|', '    ')}")
@@ -63,22 +56,20 @@ def demo() -> None:
     print(f"\n\nOne inference takes {latency * 1e6:.1f} µs. For a model of your own, see `tosajit --help`.")
 
 
-def _trace(source: Source, options: Options) -> dict[str, str]:
-    """What node 2 has become at each stage: its ops or its layers' names, and then the symbol that bears them."""
+def _trace(source: Source) -> Iterator[tuple[str, str, int, str]]:
+    """Each stage's lines, and what node 2 has become: its ops or its layers' names, then the symbol that bears them."""
     from tosajit.dialects.locations import layer_of
-    from tosajit.dialects.modules import name_of
+    from tosajit.dialects.modules import name_of, to_text
 
+    from ..driver import each_stage
     from ..excerpts import is_source, ops_by_node
-    from ..loading import load_module
-    from ..stages import advance
 
     def label(stage: str, op: "ir.Operation") -> str:
         return str(layer_of(op) if stage == "named" else name_of(op) if stage == "vector" else op.name)
 
-    module = load_module(source)
-    trace = {}
-    for stage in ("tfl", "named", "tosa", "kernels", "vector"):
-        advance(module, stage, options)
-        ops = [op for op in ops_by_node(module)[0, 2] if not is_source(op)]
-        trace[stage] = " ".join(label(stage, op) for op in ops)
-    return trace | dict.fromkeys(("llvm", "asm"), trace["vector"])
+    became = ""
+    for stage, code in each_stage(source, None, checked_options()):
+        if not isinstance(code, str):
+            became = " ".join(label(stage, op) for op in ops_by_node(code)[0, 2] if not is_source(op))
+        text = code if isinstance(code, str) else to_text(code)
+        yield stage, _STAGES[stage], text.count("\n"), became

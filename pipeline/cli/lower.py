@@ -8,7 +8,7 @@ import typer
 
 from ..cpus import resolve_target
 from ..files import write_file
-from ..options import Options
+from ..options import Watch, checked_options
 from ..sources import read_source
 from .arguments import Cpu, ModelPath, OptLevel, Shapes, SignatureKey, Threads, Triple, parse_shapes, protect
 from .output import print_code
@@ -43,10 +43,10 @@ def lower(
         raise typer.BadParameter("it needs --dump-dir", param_hint="--dump-passes")
     protect([model], output)
     source, stage = read_source(model), to.value if to else "asm" if dump_dir and not output else "tosa"
-    options = Options(resolve_target(target, cpu), opt_level, signature, threaded=threads > 1)
+    options = checked_options(resolve_target(target, cpu), opt_level, signature, threaded=threads > 1)
 
     from .. import driver
-    from ..dumps import Dump
+    from ..dumps import watching
     from ..printing import abridged
     from ..saving import encode, format_of
 
@@ -56,11 +56,11 @@ def lower(
         raise typer.BadParameter(f"{what} can only be text, found the format {form}", param_hint="--format")
     if form in ("bytecode", "tosa") and not output:
         raise typer.BadParameter(f"{form} is not text, so it needs --output", param_hint="--format")
-    dumps = [Dump(dump_dir, dump_passes)] if dump_dir else []
-    if node is None:
-        lowered = driver.lower(source, stage, parse_shapes(shape), options, dumps)
-    else:
-        lowered = driver.lower_node(source, stage, node, parse_shapes(shape), options, dumps)
+    with watching(Watch(dump_dir, dump_passes)) as observers:
+        if node is None:
+            lowered = driver.lower(source, stage, parse_shapes(shape), options, observers)
+        else:
+            lowered = driver.lower_node(source, stage, node, parse_shapes(shape), options, observers)
     if output:
         write_file(output, lowered if isinstance(lowered, str) else encode(lowered, form))
     elif dump_dir and node is None:

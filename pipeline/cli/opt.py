@@ -15,10 +15,15 @@ from .output import print_code, print_table
 
 def _list_passes(asked: bool) -> None:
     if asked:
-        from ..stages import PASSES
+        from tosajit.passes.sequence import ON_REQUEST, SEQUENCE, TOSA_TO_KERNELS
 
-        print_table(["Pass", "Takes", "Gives", "Does"], [(p.name, p.takes, p.gives, p.summary) for p in PASSES])
-        print("\nMLIR's own passes work too, with their options: cse, canonicalize{top-down}, func.func(cse).")
+        rows = [
+            (kind.name(), "yes" if kind.required else "", kind.summary(), " ".join(kind.options()))
+            for kind in (*SEQUENCE, *ON_REQUEST)
+        ]
+        print_table(["Pass", "Required", "Does", "Options"], rows)
+        print(f"\ntosa-to-kernels stands for those from {TOSA_TO_KERNELS[0].name()} to {TOSA_TO_KERNELS[-1].name()}.")
+        print("MLIR's own passes work too, with their options: cse, canonicalize{top-down}, func.func(cse).")
         raise typer.Exit
 
 

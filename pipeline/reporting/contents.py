@@ -1,7 +1,6 @@
 """The report's data, as plain values for JSON."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,12 +10,11 @@ from mlir import ir
 from tosajit.dialects import boundary, tfl
 from tosajit.dialects.attributes import attributes_of
 from tosajit.dialects.errors import NodeSupport
-from tosajit.dialects.limits import budget
 from tosajit.dialects.modules import body, operations
 from tosajit.dialects.names import node_of
 from tosajit.passes.tfl_to_tosa import try_lowering
 
-from .. import building, driver, stages
+from .. import driver
 from ..excerpts import NodeKey, excerpts
 from ..loading import load_module
 from ..profiling import KernelTime, Profile, measure
@@ -40,16 +38,9 @@ def gather(recipe: Recipe, threads: int, seconds: float) -> tuple[Json, list[str
     lowered = try_lowering(named)[0]
     found = {"tfl": excerpts("tfl", module), "named": excerpts("named", named), "tosa": excerpts("tosa", lowered)}
 
-    def keep(name: str, stage: str, printed: Callable[[], str]) -> None:
-        found[stage] = excerpts(stage, printed())
-
     profile = None
     if all(verdict.supported for verdict in verdicts):
-        with budget(len(source.content)):
-            for stage in ("kernels", "vector"):
-                stages.advance(lowered, stage, options)
-                found[stage] = excerpts(stage, lowered)
-        building.listing(lowered, "asm", options, keep)
+        found |= {stage: excerpts(stage, code) for stage, code in driver.each_stage(source, shapes, options)}
         timed = replace(recipe, options=replace(options, profiled=True))
         profile = measure(CompiledModel(timed.program(), threads), None, seconds)
 

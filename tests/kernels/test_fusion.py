@@ -10,9 +10,8 @@ from models import Model
 from reference import assert_matches
 
 import tosajit
-from tosajit.dialects.attributes import from_attribute, to_attribute
 from tosajit.dialects.modules import to_text
-from tosajit.stages import verify_stage
+from tosajit.dialects.verification import verify_stage
 
 STRIDES = {"stride_h": 1, "stride_w": 1}
 
@@ -73,7 +72,7 @@ def test_moving_elements_is_addressing():
 
 @pytest.mark.parametrize("format", ["float32", "int8_per_channel", "uint8"])
 def test_a_wide_3x3_convolution_runs_by_winograd(format):
-    target = {"target": "x86-64-v2"} if tosajit.cpus.host().architecture == "x86_64" else {}
+    target = {"target": "x86-64-v2"} if tosajit.cpus.host().instruction_set.name == "x86_64" else {}
     m = Model()
     content = m.build(
         convolve(m, layer_input(m, (2, 11, 13, 32), format, np.random.default_rng(0)), 32, 40, 3, 0, format)
@@ -88,6 +87,7 @@ def test_the_short_form_of_add_is_exact_on_all_pairs(seed):
     a, b = (layer_input(m, (256, 256), "int8", rng) for _ in range(2))
     content = m.build(m.add("ADD", a, b, q=(float(rng.uniform(0.01, 0.03)), seed)))
     assert_matches(content, *(axis.astype(np.int8) for axis in np.indices((256, 256))))
+    assert "kernel.high_mul" not in str(tosajit.lower(content, "kernels"))
 
 
 def test_layers_that_differ_only_in_their_weights_share_code():
@@ -118,19 +118,6 @@ def test_the_later_stages_verify(case):
         module = tosajit.lower(CASES[case]("int8", 9), stage)
         verify_stage(module)
         assert f'tosajit.stage = "{stage}"' in to_text(module, elide=True)
-
-
-def test_a_view_outside_its_buffer_does_not_verify():
-    def shift(module):
-        kernel = next(
-            op for op in module.body.operations[0].regions[0].blocks[0].operations if "views" in op.attributes
-        )
-        kernel.attributes["views"] = to_attribute(
-            [view | {"offset": 1} for view in from_attribute(kernel.attributes["views"])]
-        )
-
-    with pytest.raises(tosajit.Error, match="does not fit"):
-        tosajit.run_passes(tosajit.lower(CASES["add"]("float32", 9), "kernels"), [shift])
 
 
 @pytest.mark.parametrize("order", [1, -1])

@@ -40,7 +40,7 @@ def test_operands_wider_than_a_byte(cpu, format):
 @pytest.mark.parametrize(("cpu", "widened"), [("haswell", True), ("x86-64-v4", True), ("znver3", False)])
 def test_float16_panels_are_widened_once_where_converting_competes_with_multiplying(cpu, widened):
     for model in (CASES["pointwise"]("float16", 203), CASES["valid"]("float16", 2101)):
-        assert ("widened = true" in str(tosajit.lower(model, "kernels", cpu=cpu))) == widened
+        assert ("widens_panel = true" in str(tosajit.lower(model, "kernels", cpu=cpu))) == widened
         assert_matches(model, target=tiled_like(cpu))
 
 

@@ -113,13 +113,19 @@ FAULTS = {
 
 @given(formats, st.lists(st.sampled_from(list(FAULTS)), min_size=1, max_size=3), seeds)
 def test_check_and_compile_refuse_the_same_nodes(format, faults, seed):
-    grower, planted = Grower(format, seed), []
+    grower, planted, results = Grower(format, seed), [], []
     for fault in faults:
         grower.grow(2)
         planted.append(len(grower.m.graph.operators))
         grower.images.append(FAULTS[fault](grower.m, grower.images[-1]))
-    content = grower.m.build(*grower.grow(2))
+        results.append(grower.images[-1])
+    content = grower.m.build(*grower.grow(2), *results)
     with pytest.raises(tosajit.Error) as refusal:
         tosajit.compile(content)
-    assert list(refusal.value.nodes) == [node for node in tosajit.check(content) if not node.supported]
-    assert [node.index for node in refusal.value.nodes] == planted
+    verdicts = tosajit.check(content)
+    assert list(refusal.value.nodes) == [node for node in verdicts if not node.supported]
+    unchecked = [i for i, fault in zip(planted[1:], faults[1:], strict=True) if "size" in fault]
+    unchecked = [
+        i for i in unchecked if verdicts[i].supported and verdicts[i].reason
+    ]  # its size follows a refused node
+    assert [node.index for node in refusal.value.nodes] == [i for i in planted if i not in unchecked]

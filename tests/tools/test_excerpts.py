@@ -12,7 +12,7 @@ HOLDS = {
     "tfl": ["tfl.conv_2d", "node = 2 ", "tensor<16x3x3x8x"],
     "named": ["tfl.conv_2d", '"BoundedReLu:2"', '"ConstantBias:2"'],
     "tosa": ["tosa.conv2d", "tosa.rescale", '"ConstantFilter:2"'],
-    "kernels": ["kernel.matmul", "kernel.weights", "kernel.yield", "Convolution2d:2"],
+    "kernels": ["kernel.matmul", "kernel.weights", "kernel.store", "Convolution2d:2"],
     "vector": ["func.func private @matmul_i8", "scf.for", '@"Convolution2d:2'],
     "llvm": ["void @matmul_i8", "ret void", '@"Convolution2d:2'],
     "asm": ["matmul_i8", "ret", '"Convolution2d:2'],

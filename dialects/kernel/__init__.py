@@ -1,0 +1,39 @@
+"""The `kernel` dialect: kernels that read and write views of flat buffers. It is the one IR of the middle end.
+
+Passes share it as typed objects. It becomes MLIR only for a dump or a user's pass, and is verified on the way back.
+
+    views, buffers   where a tensor's elements are
+    computations     what a kernel computes, such as a convolution
+    expressions      its body, which finishes each result in registers
+    schedules        how it runs: tiles, and the layout of its operands
+    graph            kernels, branches and loops in program order
+    builder          adding kernels to a graph
+    writing          to MLIR
+    parsing          from MLIR
+    legality         which schedules can work
+    verification     what every pass may rely on
+"""
+
+from .buffers import ALIGNMENT, MOST_ELEMENTS, Buffer, Ref, Space, aligned
+from .builder import Builder, expand
+from .computations import (
+    Computation,
+    Depthwise,
+    Fourier,
+    Gather,
+    Map,
+    Matmul,
+    Pad,
+    Plain,
+    Pool,
+    Reduce,
+    Resize,
+    Scatter,
+    Sliding,
+    Weighted,
+    Window,
+)
+from .expressions import Expr, Rescale
+from .graph import Commit, Control, If, Kernel, KernelGraph, Statement, While
+from .schedules import Packing, Rows, Schedule, Strips, Winograd, floor_power_of_two, tiles
+from .views import Shape, View

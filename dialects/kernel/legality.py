@@ -1,0 +1,86 @@
+"""Whether a schedule can work for a kernel on a target. The verifier asks, and so do the passes that choose one."""
+
+from ..elements import F32, I8
+from ..instruction_sets import Dot
+from ..target import Target
+from .computations import Depthwise, Matmul
+from .graph import Kernel
+from .schedules import WINOGRAD_POINTS, Rows, Schedule, Strips, Winograd, tiles
+
+_MOST_ROWS = 32
+_MOST_VECTORS = 16
+_MOST_UNROLLED = 16
+_LARGEST_WINOGRAD_TERM = 255 * 128 * 4  # an input times a weight, of which the integer form gives four times the sum
+
+
+def schedule_problem(kernel: Kernel, schedule: Schedule, target: Target) -> str | None:
+    """What would work in its place, or None if it works. A tile that spills registers is slow, but works."""
+    computation = kernel.computation
+    if not isinstance(computation, Depthwise if isinstance(schedule, Rows) else Matmul):
+        return f"a {computation.name} cannot have the schedule {type(schedule).__name__.lower()}"
+    if schedule.dot not in (dots := _dots(kernel, schedule, target)):
+        return f"expected the dot {' or '.join(dots)} on {target.cpu}, found {schedule.dot}"
+    if isinstance(schedule, Winograd) and (problem := winograd_problem(kernel, schedule.dot, schedule.patch)):
+        return problem
+    if problem := tile_problem(kernel, schedule.dot, schedule.tile, target):
+        return problem
+    return _strip_problem(kernel, schedule) if isinstance(schedule, Strips | Winograd) else None
+
+
+def _dots(kernel: Kernel, schedule: Schedule, target: Target) -> list[Dot]:
+    if kernel.operands["input"].element is F32:
+        return [Dot.FMA]
+    if isinstance(schedule, Winograd):
+        return [target.word_dot]
+    if isinstance(schedule, Rows) and not kernel.operands["weights"].is_constant:
+        return [Dot.SMLAL, Dot.MUL64]  # weights that are not packed have no groups
+    paired = [target.byte_dot] if isinstance(schedule, Strips) else []
+    return list(dict.fromkeys([*paired, target.byte_dot.for_one_row, target.word_dot, Dot.MUL64]))
+
+
+def tile_problem(kernel: Kernel, dot: Dot, tile: tuple[int, int], target: Target) -> str | None:
+    lanes = target.lanes(dot.accumulator)
+    rows = range(dot.rows, _MOST_ROWS + 1, dot.rows)
+    columns = list(range(lanes, _MOST_VECTORS * lanes + 1, lanes))
+    if isinstance(kernel.computation, Depthwise):  # its tile lies inside one row of the image
+        rows = rows[: kernel.window.outputs[1]]
+        partial = [1 << bit for bit in range(lanes.bit_length() - 1)]
+        columns = [count for count in partial + columns if count <= kernel.channels]
+    if tile[0] in rows and tile[1] in columns:
+        return None
+    pixels = f"{rows[0]} to {rows[-1]} pixels{f' in steps of {rows.step}' if rows.step > 1 else ''}"
+    channels = ", ".join(map(str, columns if len(columns) <= 6 else [*columns[:4], "...", columns[-1]]))
+    return f"expected a tile of {pixels} by {channels} channels on {target.cpu}, found {tile}"
+
+
+def winograd_problem(kernel: Kernel, dot: Dot, patch: int) -> str | None:
+    window, x = kernel.window, kernel.operands["input"]
+    depth = x.shape[3]
+    if (window.size, window.stride, window.dilation) != ((3, 3), (1, 1), (1, 1)):
+        return "Winograd's method needs a window of 3x3, with no stride and no dilation"
+    if not kernel.operands["weights"].is_constant or x.element not in (F32, I8):
+        return "Winograd's method needs constant weights, and an input of float32 or of 8 bits"
+    if x.element is I8 and (depth % dot.group or 9 * depth * _LARGEST_WINOGRAD_TERM >= 1 << 31):
+        return f"Winograd's method needs input channels in groups of {dot.group} whose sums fit 32 bits, found {depth}"
+    patches = list(WINOGRAD_POINTS) if x.element is F32 else [2]
+    if patch not in patches or patch > min(window.outputs):
+        return (
+            f"Winograd's method needs a patch of {' or '.join(map(str, patches))} that fits the output, found {patch}"
+        )
+    return None
+
+
+def _strip_problem(kernel: Kernel, schedule: Strips | Winograd) -> str | None:
+    (height, width), depth = kernel.window.outputs, kernel.operands["input"].shape[3]
+    least, length = 1, kernel.window.runs(depth)[1]
+    if isinstance(schedule, Winograd):  # a strip holds a whole tile of patches
+        height, width, length = tiles(height, schedule.patch), tiles(width, schedule.patch), depth
+        least = tiles(schedule.tile[0], width)
+        if least > height:
+            return f"expected a tile of at most {height * width} patches, found {schedule.tile}"
+    if not least <= schedule.strip <= height:
+        return f"expected a strip of {least} to {height} rows, found {schedule.strip}"
+    groups = tiles(length, schedule.dot.group)
+    if not 1 <= schedule.unroll <= _MOST_UNROLLED or groups % schedule.unroll:
+        return f"expected to unroll by a divisor of {groups} up to {_MOST_UNROLLED}, found {schedule.unroll}"
+    return None

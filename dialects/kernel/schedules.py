@@ -1,0 +1,79 @@
+"""How a convolution or matrix product runs. Each record is an op inside its kernel, with its fields as attributes."""
+
+from dataclasses import dataclass
+
+from ..instruction_sets import Dot
+from .computations import Pair
+
+
+@dataclass(frozen=True)
+class Schedule:
+    dot: Dot
+    tile: Pair
+    """The pixels and the channels whose sums stay in registers."""
+
+
+@dataclass(frozen=True)
+class Rows(Schedule):
+    """For a depthwise convolution: one output row at a time.
+
+    Packed weights are [panel, y, group of x, channel, x in group].
+    """
+
+
+@dataclass(frozen=True)
+class Strips(Schedule):
+    """For a matmul: one panel of channels on one strip of output rows at a time.
+
+    Packed weights are [batch, panel, run of the window, group, channel, k in group].
+    """
+
+    strip: int
+    unroll: int
+    """The groups of k in one turn of the inner loop."""
+
+
+@dataclass(frozen=True)
+class Winograd(Schedule):
+    """For a 3x3 matmul: as `Strips`, with patches of `patch` by `patch` outputs in place of pixels.
+
+    The packed weights have a run for each of the (patch + 2)^2 points.
+    """
+
+    strip: int
+    unroll: int
+    patch: int
+
+
+WINOGRAD_POINTS = {2: (1.0,), 4: (0.625, 1.5)}
+"""By patch, with their negatives, 0 and infinity. Points either side of 1 keep the float error lowest."""
+
+SCHEDULES = (Rows, Strips, Winograd)
+
+
+@dataclass(frozen=True)
+class Packing:
+    """How the operands reach the dot primitive. The bias is then [batch, panel, channel], and holds the zero points."""
+
+    copies_input: bool = False
+    """Whether rows are first copied to scratch: padded, in the dot's type, and with `input_offset` added."""
+    input_offset: int = 0
+    fill: int = 0
+    """The padding of that copy."""
+    at_run_time: bool = False
+    """Whether the weights are only known then, and so have kept their layout."""
+    weight_offset: int = 0
+    """Added to each weight as it is read."""
+    widens_panel: bool = False
+    """Whether a panel of narrow weights is first copied to scratch in the dot's type, once for all its tiles."""
+    repairs: bool = False
+    """Whether sums that are not finite are computed again, term by term."""
+
+
+def tiles(size: int, tile: int) -> int:
+    """How many cover a size. The last is moved back to overlap the one before, so there is no remainder."""
+    return -(-size // tile)
+
+
+def floor_power_of_two(n: int) -> int:
+    return 1 << n.bit_length() - 1

@@ -1,0 +1,104 @@
+"""Strided views of flat buffers. They make reshapes, transposes, slices and broadcasts a matter of addressing."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+
+from ..elements import Element
+
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class View:
+    """The element at an index is at `offset` plus the index times `strides`, counted in elements."""
+
+    element: Element
+    shape: Shape
+    strides: tuple[int, ...]
+    offset: int = 0
+
+    @staticmethod
+    def dense(element: Element, shape: Sequence[int]) -> View:
+        return View(element, tuple(shape), tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))))
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @cached_property
+    def runs(self) -> list[tuple[int, int]]:
+        """The fewest (size, stride) axes that visit the same elements in the same order."""
+        runs: list[tuple[int, int]] = []
+        for size, stride in zip(self.shape, self.strides, strict=True):
+            if size != 1 and runs and runs[-1][1] == size * stride:
+                runs[-1] = (runs[-1][0] * size, stride)
+            elif size != 1:
+                runs.append((size, stride))
+        return runs
+
+    @property
+    def is_contiguous(self) -> bool:
+        return self.runs in ([], [(self.size, 1)])
+
+    @cached_property
+    def cuts(self) -> set[int]:
+        """The element counts at which a loop nest over this view must start a new axis."""
+        sizes = [size for size, _ in self.runs]
+        return {math.prod(sizes[axis:]) for axis in range(len(sizes))}
+
+    @cached_property
+    def extent(self) -> tuple[int, int]:
+        """The first element that the view touches, and the one after the last."""
+        reaches = [(size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True)]
+        return self.offset + sum(min(r, 0) for r in reaches), self.offset + sum(max(r, 0) for r in reaches) + 1
+
+    def has_dense_rows(self, axes: int = 1) -> bool:
+        """Whether its last axes are contiguous."""
+        return self.select(range(len(self.shape) - axes, len(self.shape))).is_contiguous
+
+    def reshape(self, shape: Sequence[int]) -> View | None:
+        """None if no strides give that shape."""
+        runs = list(self.runs)
+        strides = []
+        left, stride = 1, 0  # of the run that is being cut up
+        for size in reversed(shape):
+            if left == 1 and size != 1:
+                left, stride = runs.pop()
+            if left % size:
+                return None
+            strides.append(stride if size != 1 else 0)
+            left, stride = left // size, stride * size
+        return replace(self, shape=tuple(shape), strides=tuple(reversed(strides)))
+
+    def broadcast(self, shape: Sequence[int]) -> View:
+        missing = len(shape) - len(self.shape)
+        strides = (0,) * missing + tuple(s * (n != 1) for n, s in zip(self.shape, self.strides, strict=True))
+        return replace(self, shape=tuple(shape), strides=strides)
+
+    def select(self, axes: Sequence[int]) -> View:
+        """These axes in this order, and any other at index 0."""
+        return replace(self, shape=tuple(self.shape[a] for a in axes), strides=tuple(self.strides[a] for a in axes))
+
+    def slice(self, start: Sequence[int], shape: Sequence[int]) -> View:
+        skipped = sum(index * stride for index, stride in zip(start, self.strides, strict=True))
+        return replace(self, shape=tuple(shape), offset=self.offset + skipped)
+
+    def slice_axis(self, axis: int, start: int, size: int) -> View:
+        shape = (*self.shape[:axis], size, *self.shape[axis + 1 :])
+        return replace(self, shape=shape, offset=self.offset + start * self.strides[axis])
+
+    def reverse(self, axis: int) -> View:
+        strides = (*self.strides[:axis], -self.strides[axis], *self.strides[axis + 1 :])
+        return replace(self, strides=strides, offset=self.offset + (self.shape[axis] - 1) * self.strides[axis])
+
+
+def shape_from_cuts(cuts: set[int]) -> Shape | None:
+    """The shape with exactly these cuts, if each divides the next."""
+    ordered = sorted(cuts | {1}, reverse=True)
+    pairs = list(pairwise(ordered))
+    return None if any(outer % inner for outer, inner in pairs) else tuple(o // i for o, i in pairs) or (1,)

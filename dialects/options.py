@@ -1,0 +1,51 @@
+"""The one record that goes from the caller to every pass. It loads without MLIR."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from .target import Target
+
+PassLike = str | Callable[[Any], object]
+"""One of our passes or one of MLIR's, in MLIR's syntax, or a function that changes an `mlir.ir.Module`."""
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What a user asks for one layer. What is not stated is left to the cost model."""
+
+    tile: tuple[int, int] | None = None
+    """Pixels and channels."""
+    strip: int | None = None
+    winograd: bool | None = None
+    fuse: bool = True
+    """Whether its kernels may take in other layers, and be taken into theirs."""
+    merge_pixels: bool = True
+
+
+@dataclass(frozen=True)
+class Options:
+    """All that a compilation depends on, beside the model and its shapes."""
+
+    target: Target
+    opt_level: int = 2
+    signature: str | None = None
+    threaded: bool = False
+    """Whether threads share each step, which then needs tasks that divide evenly. It changes no result."""
+    profiled: bool = False
+    exported: str | None = None
+    """The prefix of the C functions, if the object code is for a C program."""
+    passes: tuple[PassLike, ...] = ()
+    schedule: tuple[tuple[str, Tuning], ...] = ()
+    """By layer name."""
+
+    @cached_property
+    def _tunings(self) -> dict[str, Tuning]:
+        return dict(self.schedule)
+
+    def tuning(self, layer: str) -> Tuning:
+        return self._tunings.get(layer, _UNTUNED)
+
+
+_UNTUNED = Tuning()

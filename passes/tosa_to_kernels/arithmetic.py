@@ -1,0 +1,73 @@
+"""How the sum of (x - zero point) * (w - zero point), plus the bias, maps onto a dot primitive."""
+
+import numpy as np
+
+from tosajit.dialects.elements import F32, I8
+from tosajit.dialects.instruction_sets import Dot
+from tosajit.dialects.kernel import Depthwise, Kernel, Weighted
+from tosajit.dialects.kernel.expressions import Range
+from tosajit.dialects.target import Target
+
+_SHORTEST_PAIRED_RUN = 16
+
+
+def zero_points(kernel: Kernel) -> tuple[int, int]:
+    assert isinstance(kernel.computation, Weighted)
+    return kernel.computation.zero_points
+
+
+def centred_weights(kernel: Kernel) -> np.ndarray:
+    """Constant weights as [batch, k, channel], less their zero point. Batches that share them have them once."""
+    weights = kernel.operands["weights"]
+    values = weights.values
+    if isinstance(kernel.computation, Depthwise):
+        values = values.reshape(1, -1, kernel.channels)
+    elif not weights.view.strides[0]:
+        values = values[:1]
+    zero_point = zero_points(kernel)[1]
+    return values.astype(np.int16) - zero_point if zero_point else values
+
+
+def bias_of(kernel: Kernel) -> np.ndarray:
+    """[1, channel]."""
+    bias = kernel.operands.get("bias")
+    return bias.values[None] if bias else np.zeros((1, kernel.channels), np.int32)
+
+
+def sum_range(kernel: Kernel) -> Range | None:
+    """Of integer sums with constant weights, over all inputs."""
+    element = kernel.operands["input"].element
+    if element.is_float or not kernel.operands["weights"].is_constant:
+        return None
+    weights = centred_weights(kernel)
+    positive = np.maximum(weights, 0).sum(1, dtype=np.int64)
+    negative = weights.sum(1, dtype=np.int64) - positive
+    low, high = (bound - zero_points(kernel)[0] for bound in element.bounds)
+    least = bias_of(kernel) + low * positive + high * negative
+    most = bias_of(kernel) + high * positive + low * negative
+    return int(least.min()), int(most.max())
+
+
+def choose_dot(kernel: Kernel, target: Target) -> Dot:
+    """The narrowest primitive in which no operand and no sum can overflow."""
+    x = kernel.operands["input"]
+    is_depthwise = isinstance(kernel.computation, Depthwise)
+    if x.element is F32:
+        return Dot.FMA
+    if not kernel.operands["weights"].is_constant:
+        for_bytes = (
+            Dot.SMLAL if is_depthwise else target.word_dot
+        )  # depthwise weights that are not packed have no groups
+        return for_bytes if x.element is I8 else Dot.MUL64
+    if x.element is not I8:
+        least, most = sum_range(kernel) or x.element.bounds
+        return target.word_dot if max(-least, most) < 1 << 31 else Dot.MUL64
+    if target.byte_dot is target.word_dot or not _fit_a_byte(centred_weights(kernel)):
+        return target.word_dot
+    # A 2 x 2 primitive wastes half its work on an odd row, and more on short runs.
+    unpaired = kernel.window.pixels in (1, 3) or kernel.window.runs(x.shape[3])[1] < _SHORTEST_PAIRED_RUN
+    return target.byte_dot.for_one_row if is_depthwise or unpaired else target.byte_dot
+
+
+def _fit_a_byte(weights: np.ndarray) -> bool:
+    return weights.dtype == np.int8 or bool(weights.min() >= -128 and weights.max() <= 127)

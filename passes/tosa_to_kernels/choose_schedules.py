@@ -1,0 +1,95 @@
+"""The pass `choose-schedules`."""
+
+import difflib
+from dataclasses import dataclass, replace
+
+from tosajit.dialects.errors import InputError
+from tosajit.dialects.kernel import Depthwise, Kernel, KernelGraph, Matmul, Rows, Strips, Weighted, Winograd
+from tosajit.dialects.kernel.legality import schedule_problem
+from tosajit.dialects.options import Options, Tuning
+from tosajit.dialects.target import Target
+from tosajit.passes.base import KernelPass
+
+from .arithmetic import choose_dot
+from .costs import depthwise_candidates
+from .nests import common_nest, in_nest
+from .tuning import product_of, refuse
+
+
+@dataclass(frozen=True)
+class ChooseSchedules(KernelPass):
+    """Give each kernel its loop nest, and each convolution or product the cheapest register tile and cache strip."""
+
+    required = True
+
+    layer: str | None = None
+    """The one that `tile` and `strip` are for. By default, every convolution and product."""
+    tile: tuple[int, int] | None = None
+    strip: int | None = None
+
+    def rewrite(self, graph: KernelGraph, options: Options) -> None:
+        for layer, tuning in (
+            *options.schedule,
+            *([(self.layer, Tuning(self.tile, self.strip))] if self.layer else []),
+        ):
+            _require_tunable(graph, layer, tuning)
+
+        def choose(kernel: Kernel) -> Kernel:
+            if kernel.body:
+                kernel = _nested(kernel)
+            if not isinstance(kernel.computation, Weighted):
+                return kernel
+            tuning = options.tuning(kernel.owner)
+            if self.layer in (None, kernel.owner) and (self.tile or self.strip is not None):
+                tuning = replace(tuning, tile=self.tile, strip=self.strip)
+            elif kernel.schedule:
+                return kernel
+            is_depthwise = isinstance(kernel.computation, Depthwise)
+            schedule = (
+                _rows(kernel, graph.target, tuning) if is_depthwise else _strips(kernel, graph.target, options, tuning)
+            )
+            refuse(kernel, schedule_problem(kernel, schedule, graph.target))
+            return replace(kernel, schedule=schedule)
+
+        graph.update(choose)
+
+
+def _nested(kernel: Kernel) -> Kernel:
+    if (nest := common_nest([kernel])) is None:
+        raise InputError(f"{kernel.owner}: expected loads and a store that one loop nest fits, with dense channels")
+    return in_nest(kernel, nest)
+
+
+def _rows(kernel: Kernel, target: Target, tuning: Tuning) -> Rows:
+    dot = choose_dot(kernel, target)
+    return Rows(dot, tuning.tile or min(depthwise_candidates(kernel.window, kernel.channels, dot, target)).tile)
+
+
+def _strips(kernel: Kernel, target: Target, options: Options, tuning: Tuning) -> Strips:
+    product = product_of(kernel, choose_dot(kernel, target), target, options.threaded, tuning)
+    best = product.best()
+    _, length = kernel.window.runs(product.depth)
+    return Strips(product.dot, best.tile, best.strip, product.unroll(length, best.tile[0]))
+
+
+def _require_tunable(graph: KernelGraph, layer: str, tuning: Tuning) -> None:
+    """A request that no kernel would act on is a mistake."""
+    kernels = graph.kernels()
+    owned = [kernel for kernel in kernels if kernel.owner == layer]
+    if tuning.winograd:
+        needs = "Winograd's method"
+        able = [kernel for kernel in kernels if isinstance(kernel.schedule, Winograd)]
+    elif tuning.strip is not None:
+        needs = "a strip"
+        able = [kernel for kernel in kernels if isinstance(kernel.computation, Matmul)]
+    else:
+        needs = "a tile"
+        able = [kernel for kernel in kernels if isinstance(kernel.computation, Weighted)]
+    known = list(dict.fromkeys(name for kernel in kernels for name in kernel.layers))
+    if layer not in known:
+        nearest = difflib.get_close_matches(layer, known, cutoff=0)
+        raise InputError(f"schedule: expected a layer that has a kernel, such as {', '.join(nearest)}; found {layer!r}")
+    if (tuning.winograd or tuning.tile or tuning.strip is not None) and not any(kernel in able for kernel in owned):
+        others = difflib.get_close_matches(layer, list(dict.fromkeys(kernel.owner for kernel in able)), cutoff=0)
+        advice = f"as {', '.join(others)} can" if others else "and no layer here can"
+        raise InputError(f"the schedule of {layer}: it has no kernel that can have {needs}, {advice}")

@@ -1,0 +1,60 @@
+"""The pass `merge-repeats`, as for three hybrid layers that quantize the same input.
+
+It comes after `fuse`, since a value that gains readers before it could no longer stay in any one reader's registers.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+
+from tosajit.dialects.kernel import Buffer, Kernel, KernelGraph, Map, Reduce, Ref, Space, Statement
+from tosajit.dialects.options import Options
+from tosajit.dialects.tosa.arithmetic import ELEMENTWISE
+from tosajit.passes.base import KernelPass
+
+_COMPARABLE = {
+    *(ELEMENTWISE.keys() - {"intdiv"}),
+    *("load", "const", "cast", "clamp", "clamp_number", "maximum_number", "minimum_number"),
+    *("shifted_mul", "offset_negate", "rounding_shift_right"),
+}
+"""The ops that read no table and cannot fail."""
+
+
+@dataclass(frozen=True)
+class MergeRepeats(KernelPass):
+    """Compute once what several maps or reductions would each compute."""
+
+    def rewrite(self, graph: KernelGraph, options: Options) -> None:
+        changing = {buffer for buffer, writers in graph.writers().items() if len(writers) > 1}
+        originals: dict[Buffer, Buffer] = {}
+        for region in graph.regions():
+            firsts: dict[Hashable, Statement] = {}
+            for statement in region:
+                meaning = _meaning(statement, changing, originals) if isinstance(statement, Kernel) else None
+                first = firsts.setdefault(meaning or statement, statement)
+                if isinstance(first, Kernel) and isinstance(statement, Kernel) and first is not statement:
+                    originals[statement.output.buffer] = first.output.buffer
+                    firsts[meaning] = replace(first, layers=tuple(dict.fromkeys(first.layers + statement.layers)))
+            region[:] = firsts.values()
+        graph.update(lambda kernel: kernel.with_buffers(lambda buffer: originals.get(buffer, buffer)))
+
+
+def _meaning(kernel: Kernel, changing: set[Buffer], originals: dict[Buffer, Buffer]) -> Hashable:
+    """What equal kernels have in common, or None for one that must run in any case."""
+    output = kernel.output
+    if not isinstance(kernel.computation, Map | Reduce) or any(expr.op not in _COMPARABLE for expr in kernel.ops):
+        return None
+    if output.buffer.space is not Space.ARENA or any(ref.buffer in changing for ref in (*kernel.loads, output)):
+        return None
+
+    def tensor(ref: Ref) -> Hashable:
+        buffer = ref.buffer
+        if buffer.data is not None and buffer.size == 1:
+            return buffer.data.tobytes(), ref.view
+        return originals.get(buffer, buffer), ref.view
+
+    positions = {expr: position for position, expr in enumerate(kernel.ops)}
+    body = tuple(
+        (expr.op, expr.element, repr(expr.value), expr.ref and tensor(expr.ref), *map(positions.get, expr.arguments))
+        for expr in kernel.ops
+    )
+    return kernel.computation, body, output.buffer.size, output.view

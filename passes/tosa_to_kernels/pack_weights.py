@@ -1,0 +1,171 @@
+"""The pass `pack-weights`. `dialects/kernel/schedules.py` gives each schedule's layout."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tosajit.dialects.elements import F16, F32, I8, I16, Element
+from tosajit.dialects.errors import ModelError
+from tosajit.dialects.instruction_sets import Dot
+from tosajit.dialects.kernel import Kernel, KernelGraph, Packing, Ref, Schedule, Strips, Weighted, Winograd
+from tosajit.dialects.kernel.schedules import WINOGRAD_POINTS
+from tosajit.dialects.options import Options
+from tosajit.dialects.target import Target
+from tosajit.passes.base import KernelPass
+
+from .arithmetic import bias_of, centred_weights, choose_dot, zero_points
+from .tuning import refuse
+
+_FEW_PIXELS = 4  # so few use each weight that loading it takes longer than multiplying
+_TILES_TO_WIDEN = 3  # more than these must share a panel for a wide copy of it to pay
+_WIDEST_DIRECT_WINDOW = 17  # a depthwise kernel has code of its own for each tile that touches a side
+
+
+@dataclass(frozen=True)
+class PackWeights(KernelPass):
+    """Lay out weights and biases for their tiles, and fold the zero points into them."""
+
+    required = True
+
+    narrow: bool = True
+    """Whether weights stay narrower than their primitive's operands where that saves time."""
+
+    def rewrite(self, graph: KernelGraph, options: Options) -> None:
+        graph.update(lambda kernel: self._packed(kernel, graph.target))
+
+    def _packed(self, kernel: Kernel, target: Target) -> Kernel:
+        computation, schedule = kernel.computation, kernel.schedule
+        if not isinstance(computation, Weighted) or kernel.packing:
+            return kernel
+        if schedule is None:
+            raise ModelError(f"{kernel.owner}: expected a schedule, as choose-schedules gives")
+        if schedule.dot.operand.bits < (least := choose_dot(kernel, target)).operand.bits:
+            refuse(kernel, f"expected a dot as wide as {least}, found {schedule.dot}")
+        weights, bias, packing = _fold_zero_points(kernel, schedule.dot)
+        if isinstance(schedule, Strips):
+            stored, packing = self._for_strips(kernel, schedule, weights, packing, target)
+        elif isinstance(schedule, Winograd):
+            assert weights is not None
+            stored, packing = _for_winograd(kernel, schedule, weights, packing)
+        else:
+            stored, packing = _for_rows(kernel, schedule, weights, packing)
+        panels = np.ascontiguousarray(_panels(bias, schedule.tile[1]).astype(schedule.dot.accumulator.dtype))
+        batches = kernel.operands["input"].shape[0] if isinstance(schedule, Strips) else 1
+        operands = {
+            "input": kernel.operands["input"],
+            "weights": stored,
+            "bias": Ref.constant(np.broadcast_to(panels, (batches, *panels.shape[1:]))),
+            **(_repair_operands(kernel, target) if packing.repairs else {}),
+        }
+        return replace(kernel, computation=replace(computation, zero_points=(0, 0)), operands=operands, packing=packing)
+
+    def _for_strips(
+        self, kernel: Kernel, schedule: Strips, weights: np.ndarray | None, packing: Packing, target: Target
+    ) -> tuple[Ref, Packing]:
+        x, stored, window, dot = kernel.operands["input"], kernel.operands["weights"], kernel.window, schedule.dot
+        rows, columns = schedule.tile
+        runs, length = window.runs(x.shape[3])
+        if weights is not None:
+            element, offset = _storage(weights, dot, window.pixels, target) if self.narrow else (dot.operand, 0)
+            packed = _pack(weights, runs, schedule)
+            values = packed.astype(np.int16) - offset if offset else packed.copy()
+            stored = Ref.constant(values, element, stored.buffer.layers)
+            packing = replace(packing, weight_offset=offset)
+        is_padded = window.is_padded(x.shape)
+        is_reused = schedule.strip * window.outputs[1] > _TILES_TO_WIDEN * rows
+        fits_cache = runs * length * columns * F32.bytes <= target.l2_bytes
+        return stored.broadcast((x.shape[0], *stored.shape[1:])), replace(
+            packing,
+            copies_input=x.element is not dot.operand or bool(packing.input_offset or length % dot.group) or is_padded,
+            fill=packing.fill if is_padded else 0,
+            widens_panel=stored.element is F16 and not target.widens_freely and is_reused and fits_cache,
+            repairs=dot is Dot.FMA and "taps" in kernel.operands,
+        )
+
+
+def _fold_zero_points(kernel: Kernel, dot: Dot) -> tuple[np.ndarray | None, np.ndarray, Packing]:
+    """The weights less their zero point, if they are constant; the bias; and what is left to do at run time.
+
+    With constant weights the bias makes up for the input's zero point, which the padding then holds.
+    """
+    input_zero, weight_zero = zero_points(kernel)
+    bias = bias_of(kernel)
+    if not kernel.operands["weights"].is_constant:
+        return None, bias, Packing(input_offset=-input_zero, at_run_time=True, weight_offset=-weight_zero)
+    weights = centred_weights(kernel)
+    if dot is Dot.FMA:
+        return weights, bias, Packing()
+    offset = 128 * dot.unsigned
+    fill = input_zero + offset
+    return weights, bias - fill * weights.sum(1, dtype=np.int64), Packing(input_offset=offset, fill=fill)
+
+
+def _for_winograd(kernel: Kernel, schedule: Winograd, weights: np.ndarray, packing: Packing) -> tuple[Ref, Packing]:
+    """Each weight becomes the filter's value at a point, over Lagrange's denominator there. At infinity that is its
+    last tap. Integers are doubled along each axis, which leaves no fraction."""
+    points = [0.0, *(sign * point for point in WINOGRAD_POINTS[schedule.patch] for sign in (1, -1))]
+    matrix = [[p**tap / math.prod(p - q for q in points if q != p) for tap in range(3)] for p in points] + [[0, 0, 1]]
+    both_axes = np.kron(matrix, matrix) * (1 if schedule.dot is Dot.FMA else 4)
+    transformed = both_axes.astype(np.float32) @ weights.reshape(9, -1).astype(np.float32)
+    packed = _pack(transformed.reshape(1, -1, kernel.channels), len(both_axes), schedule)
+    stored = Ref.constant(packed.copy(), schedule.dot.operand, kernel.operands["weights"].buffer.layers)
+    return stored, replace(packing, copies_input=True, repairs=schedule.dot is Dot.FMA)
+
+
+def _for_rows(kernel: Kernel, schedule: Schedule, weights: np.ndarray | None, packing: Packing) -> tuple[Ref, Packing]:
+    stored = kernel.operands["weights"]
+    if weights is not None:
+        packed = _pack(weights, kernel.window.size[0], schedule)[0]
+        stored = Ref.constant(packed.copy(), schedule.dot.operand, stored.buffer.layers)
+    copies = schedule.dot is not Dot.FMA or kernel.window.span(1) > _WIDEST_DIRECT_WINDOW
+    return stored, replace(packing, copies_input=copies)
+
+
+def _repair_operands(kernel: Kernel, target: Target) -> dict[str, Ref]:
+    weights = kernel.operands["weights"]
+    taps = kernel.operands.get("taps") or Ref.constant(np.ones(kernel.channels, bool))
+    exact = weights.select((1, 2))
+    if weights.is_constant:
+        element = F16 if target.converts_half and _fit_half(weights.values) else F32
+        exact = Ref.constant(exact.values.copy(), element, weights.buffer.layers)
+    return {"filter": exact, "taps": taps.broadcast((kernel.window.cells, kernel.channels))}
+
+
+def _panels(values: np.ndarray, columns: int) -> np.ndarray:
+    """The last axis cut into tiles, as a new axis before it. The last tile overlaps the one before, or is padded."""
+    channels = values.shape[-1]
+    if channels < columns:
+        values = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, columns - channels)])
+    elif channels % columns:
+        values = np.concatenate([values[..., : channels - channels % columns], values[..., -columns:]], axis=-1)
+    return values.reshape(*values.shape[:-1], -1, columns)
+
+
+def _pack(weights: np.ndarray, runs: int, schedule: Schedule) -> np.ndarray:
+    """[batch, k, channel] as [batch, panel, run, group, channel, k in group], each run padded with zeros."""
+    batches, _, channels = weights.shape
+    group = schedule.dot.group
+    by_run = weights.reshape(batches, runs, -1, channels)
+    if missing := -by_run.shape[2] % group:
+        by_run = np.pad(by_run, [(0, 0), (0, 0), (0, missing), (0, 0)])
+    return _panels(by_run.reshape(batches, runs, -1, group, channels), schedule.tile[1]).transpose(0, 4, 1, 2, 5, 3)
+
+
+def _storage(weights: np.ndarray, dot: Dot, pixels: int, target: Target) -> tuple[Element, int]:
+    """Weights stay narrow, and widen as they are loaded, where that costs less than reading them wide. This gives their
+    type in memory, and what is then added to them: uint8 weights less their zero point fit 8 bits only if moved."""
+    if dot is Dot.FMA:
+        pays = pixels <= _FEW_PIXELS or (target.has("f16c") and weights.nbytes > target.l2_bytes // 4)
+        return F16 if pays and target.converts_half and _fit_half(weights) else F32, 0
+    if dot.operand is not I16 or pixels > _FEW_PIXELS:
+        return dot.operand, 0
+    low, high = min(int(weights.min()), 0), max(int(weights.max()), 0)  # 0 pads them
+    offset = max(high - 127, 0) + min(low + 128, 0)
+    pays = not offset or 2 * weights.size > target.l2_bytes // 2
+    return (I8, offset) if pays and high - low <= 255 else (I16, 0)
+
+
+def _fit_half(weights: np.ndarray) -> bool:
+    with np.errstate(over="ignore"):
+        return all((part.astype(np.float16) == part).all() for part in (weights[:, :4], weights))
