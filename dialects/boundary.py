@@ -1,4 +1,4 @@
-"""The attributes by which a function describes its inputs, outputs and state. docs/formats.md specifies them."""
+"""The attributes by which a function describes its inputs, outputs and state. docs/reference.md specifies them."""
 
 import math
 from collections.abc import Sequence

@@ -10,7 +10,7 @@ from .errors import LimitError
 
 @dataclass(slots=True)
 class Limits:
-    """The bounds in force. Change one by assignment: `tosajit.limits.nodes = 500_000`. docs/limits.md has more."""
+    """The bounds in force. Change one by assignment: `tosajit.limits.nodes = 500_000`. docs/reference.md has more."""
 
     nodes: int = 100_000
     """Nodes in a model, counting every copy that inlining and unrolling make."""

@@ -11,7 +11,7 @@ from .attributes import from_attribute, to_attribute, to_attributes
 from .errors import ModelError
 
 FORMAT_VERSION = 1
-"""The version of saved `tfl`, `named` and `tosa` IR. See docs/formats.md before changing what they hold."""
+"""The version of saved `tfl`, `named` and `tosa` IR. See docs/reference.md before changing what they hold."""
 
 STAGES = ("tfl", "named", "tosa", "kernels", "vector", "llvm", "asm")
 

@@ -1,4 +1,4 @@
-"""Layer names: `Type:nodeIndex`, in the spelling of Arm NN's TFLite delegate. See docs/names.md."""
+"""Layer names: `Type:nodeIndex`, in the spelling of Arm NN's TFLite delegate. See docs/reference.md."""
 
 import re
 from collections.abc import Iterable

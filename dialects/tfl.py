@@ -16,10 +16,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import tflite as schema
 from mlir import ir
 from mlir.dialects import quant
 
-from . import schema
 from .attributes import array_of, element_type, from_attribute, to_attribute
 from .errors import ModelError
 from .limits import limits

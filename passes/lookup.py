@@ -1,18 +1,19 @@
 """From what a user wrote to passes: ours by name, MLIR's by name, and functions."""
 
 import difflib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from mlir import ir, passmanager
 
 from tosajit.dialects.errors import InputError, ModelError
-from tosajit.dialects.modules import describe
+from tosajit.dialects.modules import SAVED_STAGES, describe
 from tosajit.dialects.options import PassLike
 from tosajit.dialects.records import RecordError, decode, split_options
 
 from .base import Pass
-from .sequence import BY_NAME
+from .sequence import BY_NAME, BY_STAGE
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,18 @@ class Foreign:
 
 
 def is_ours(stated: PassLike) -> bool:
-    return isinstance(stated, str) and stated.partition("{")[0].strip() in BY_NAME
+    return bool(_kinds_of(stated))
+
+
+def split_at_tosa(passes: Sequence[PassLike]) -> tuple[tuple[PassLike, ...], tuple[PassLike, ...]]:
+    """Those before the first of ours that leads below stage `tosa`, and the rest."""
+    lower = {kind for stage, kinds in BY_STAGE.items() if stage not in SAVED_STAGES for kind in kinds}
+    upper = tuple(takewhile(lambda stated: lower.isdisjoint(_kinds_of(stated)), passes))
+    return upper, tuple(passes[len(upper) :])
+
+
+def _kinds_of(stated: PassLike) -> tuple[type[Pass], ...]:
+    return BY_NAME.get(stated.partition("{")[0].strip(), ()) if isinstance(stated, str) else ()
 
 
 def look_up(passes: Iterable[PassLike], context: ir.Context) -> list[Pass | Foreign]:

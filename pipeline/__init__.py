@@ -1,6 +1,6 @@
 """tosajit compiles TFLite models to vector code, bit-exact with LiteRT's reference kernels.
 
-The names in `__all__` are the public interface, which docs/interface.md describes. Submodules may change.
+The names in `__all__` are the public interface, which docs/reference.md describes. Submodules may change.
 """
 
 from .api import build, check, compare, compile, default_passes, load, lower, profile, report, run_passes, save

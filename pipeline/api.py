@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from tosajit.dialects.errors import NodeSupport, UnsupportedError
 from tosajit.dialects.options import PassLike
-from tosajit.dialects.target import Target
 
 from .backends import checked_backends
-from .cpus import resolve_target, runnable
-from .files import AnyPath, write_file
-from .options import InputShapes, Schedules, Watch, checked_options, checked_shapes, checked_threads
-from .recipe import Recipe
+from .host import mlir_libraries
+from .host.files import AnyPath, write_file
+from .options import InputShapes, checked_shapes
+from .request import Request, Settings, options_of, takes_settings, watch_of
 from .runtime import CompiledModel
 from .sources import Model, read_source
 
@@ -22,66 +22,56 @@ if TYPE_CHECKING:
     from mlir import ir
     from numpy.typing import ArrayLike
 
-    from .comparison import Comparison
-    from .profiling import Profile
+    from .tools.comparison import Comparison
+    from .tools.profiling import Profile
 
 
-def compile(
-    model: Model,
-    *,
-    threads: int = 1,
-    input_shapes: InputShapes | None = None,
-    signature: str | None = None,
-    target: str | Target | None = None,
-    opt_level: int = 2,
-    dump_dir: AnyPath | None = None,
-    cache: bool = True,
-    backends: Sequence[str] = ("jit",),
-    passes: Iterable[PassLike] = (),
-    schedule: Schedules | None = None,
-    time_passes: bool = False,
-) -> CompiledModel:
+@takes_settings()
+def compile(model: Model, *, backends: Sequence[str] = ("jit",), **settings: Unpack[Settings]) -> CompiledModel:
     """Compile a model to native code for this machine.
 
     Args:
         model: The path or the bytes of a TFLite model, a .tosa file or MLIR, or an `mlir.ir.Module`, left unchanged.
-        threads: How many threads share each call. Results do not depend on it.
+        backends: Of `jit`, `tosa-ref` and `litert`. Each node runs on the first that supports it.
+        threads: How many threads share each call, by default 1. Results do not depend on it.
         input_shapes: Shapes in place of the stored ones, by input name or position.
         signature: The signature to compile. By default, the model's first subgraph.
-        target: A triple or a CPU such as `x86-64-v2`, whose code this machine can run. By default, this machine.
+        target: A triple, or a CPU such as `x86-64-v2`. By default, this machine.
+        cpu: The CPU, where `target` is a triple.
         opt_level: 0 for plain loops, an independent and slow path; otherwise vector kernels.
+        passes: What to run first: names of passes, and functions that change a module. Whatever remains follows.
+        schedule: By layer name, any of `tile`, `strip`, `winograd`, `fuse` and `merge_pixels`.
+        cache: Whether to look in the disk cache and add to it, as is the default.
         dump_dir: A folder that gets one file for each stage.
-        cache: Whether to look in the disk cache and add to it.
-        backends: Of `jit`, `tosa-ref` and `litert`. Each node runs on the first that supports it.
+        time_passes: Whether to print the time of each pass to standard error.
     """
     backends = checked_backends(backends)
-    threads = checked_threads(threads)
-    options = checked_options(
-        runnable(resolve_target(target)), opt_level, signature, threaded=threads > 1, passes=passes, schedule=schedule
-    )
-    recipe = Recipe(read_source(model), checked_shapes(input_shapes), options, cache)
+    request = Request.to_run(model, settings)
     if backends[0] == "jit":
         try:
-            return CompiledModel(recipe.program(Watch(dump_dir, False, time_passes)), threads, recipe)
+            return request.compiled()
         except UnsupportedError:
-            if len(backends) == 1 or recipe.source.kind != "tflite":
+            if len(backends) == 1 or request.recipe.source.kind != "tflite":
                 raise
 
+    mlir_libraries.load()
     from .backends.model import compile_on
 
-    return compile_on(backends, recipe, threads)
+    return compile_on(backends, request.recipe, request.threads)
 
 
+@mlir_libraries.in_use()
 def load(model: Model, *, input_shapes: InputShapes | None = None, signature: str | None = None) -> ir.Module:
     """A new, verified module: a TFLite model at stage `tfl`, and IR at the stage where it was saved.
 
     `input_shapes` applies to the inputs of `signature`, or by default to those of the first subgraph.
     """
-    from .loading import load_module
+    from .compiler.loading import load_module
 
     return load_module(read_source(model), checked_shapes(input_shapes), signature)
 
 
+@mlir_libraries.in_use()
 def default_passes() -> list[str]:
     """The names of the passes that `compile` runs, in order, from stage `tfl` down."""
     from tosajit.passes.sequence import SEQUENCE
@@ -89,100 +79,64 @@ def default_passes() -> list[str]:
     return [kind.name() for kind in SEQUENCE]
 
 
-def run_passes(
-    module: ir.Module,
-    passes: Iterable[PassLike],
-    *,
-    cpu: str | None = None,
-    dump_dir: AnyPath | None = None,
-    time_passes: bool = False,
-) -> ir.Module:
-    """Run passes on a module in place, and return it. `dump_dir` gets the IR after each.
+@takes_settings(without=("input_shapes", "cache"))
+@mlir_libraries.in_use()
+def run_passes(module: ir.Module, passes: Iterable[PassLike], **keywords: Any) -> ir.Module:
+    """Run passes on a module in place, and return it. Of the settings of `compile`, `dump_dir` gets the IR after each.
 
     A pass is the name of one of ours, an upstream pass in MLIR's pipeline syntax, or a function that changes the
     module. A function runs with the module's context entered, and the module is verified after it.
     """
-    from . import driver
-    from .dumps import watching
+    from .compiler import driver
+    from .compiler.dumps import watching
 
-    with watching(Watch(dump_dir, True, time_passes)) as observers:
-        driver.run_passes(module, checked_options(resolve_target(None, cpu), passes=passes), observers)
+    settings = cast(Settings, keywords | {"passes": passes})
+    with watching(replace(watch_of(settings), dump_passes=True)) as observers:
+        driver.run_passes(module, options_of(settings), observers)
     return module
 
 
-def lower(
-    model: Model,
-    to: str = "tosa",
-    *,
-    threads: int = 1,
-    input_shapes: InputShapes | None = None,
-    signature: str | None = None,
-    target: str | Target | None = None,
-    cpu: str | None = None,
-    opt_level: int = 2,
-    dump_dir: AnyPath | None = None,
-    node: int | str | None = None,
-    passes: Iterable[PassLike] = (),
-    schedule: Schedules | None = None,
-    time_passes: bool = False,
-) -> Any:
+@takes_settings(without=("cache",))
+@mlir_libraries.in_use()
+def lower(model: Model, to: str = "tosa", *, node: int | str | None = None, **settings: Unpack[Settings]) -> Any:
     """A new `mlir.ir.Module` at stage `tfl`, `named`, `tosa`, `kernels` or `vector`, or the text of `llvm` or `asm`.
 
-    The arguments are those of `compile`, and the target need not be this machine. With `node`, an index or a layer's
+    The settings are those of `compile`, and the target need not be this machine. With `node`, an index or a layer's
     name, the result at any stage is the text of what that node became.
     """
-    from . import driver
-    from .dumps import watching
-
-    options = checked_options(
-        resolve_target(target, cpu),
-        opt_level,
-        signature,
-        threaded=checked_threads(threads) > 1,
-        passes=passes,
-        schedule=schedule,
-    )
-    with watching(Watch(dump_dir, False, time_passes)) as observers:
-        if node is not None:
-            return driver.lower_node(read_source(model), to, node, checked_shapes(input_shapes), options, observers)
-        return driver.lower(read_source(model), to, checked_shapes(input_shapes), options, observers)
+    request = Request.of(model, settings)
+    return request.recipe.lowered(to, node, request.watch)
 
 
+@mlir_libraries.in_use()
 def save(module: ir.Module, path: AnyPath, *, format: str | None = None) -> None:
     """Write a module whole, as MLIR's `text`, `generic` form or `bytecode`, or as the standard `tosa` flatbuffer.
 
     By default the suffixes `.tosa` and `.mlirbc` choose the last two, and any other gives text.
     """
-    from .saving import encode, format_of
+    from .formats.saving import encode, format_of
 
     write_file(path, encode(module, format or format_of(path)))
 
 
-def build(
-    model: Model,
-    output_dir: AnyPath,
-    *,
-    name: str,
-    target: str | Target | None = None,
-    cpu: str | None = None,
-    input_shapes: InputShapes | None = None,
-    signature: str | None = None,
-    opt_level: int = 2,
-) -> tuple[Path, Path]:
+@takes_settings(without=("threads", "cache"))
+@mlir_libraries.in_use()
+def build(model: Model, output_dir: AnyPath, *, name: str, **settings: Unpack[Settings]) -> tuple[Path, Path]:
     """Write `NAME.o`, with the weights inside, and `NAME.h` for a C program, and return their paths.
 
     A `target` without a `cpu` means its oldest supported CPU. With neither, the code is for this very machine.
     """
-    from . import driver, standalone
+    from .llvm import standalone
 
-    options = checked_options(resolve_target(target, cpu), opt_level, signature, exported=standalone.checked_name(name))
-    program = driver.build(read_source(model), checked_shapes(input_shapes), options)
+    request = Request.of(model, settings | {"cache": False}, exported=standalone.checked_name(name))
+    program = request.recipe.program(request.watch)
     paths = Path(output_dir, f"{name}.o"), Path(output_dir, f"{name}.h")
     write_file(paths[0], program.objects[0])
     write_file(paths[1], standalone.header(program, name))
     return paths
 
 
+@mlir_libraries.in_use()
 def check(
     model: Model,
     *,
@@ -198,14 +152,12 @@ def check(
     This runs each node's real lowering and validates the TOSA that it makes. With `profiles`, `extensions` or `level`
     that must be standard TOSA for such a target.
     """
-    from . import driver
-    from .support import TosaTarget
+    from .compiler import driver
+    from .compiler.support import TosaTarget
 
     target = TosaTarget.of(profiles, extensions, level)
     backends = checked_backends(backends)
-    recipe = Recipe(
-        read_source(model), checked_shapes(input_shapes), checked_options(signature=signature), cached=False
-    )
+    recipe = Request.of(model, {"input_shapes": input_shapes, "signature": signature, "cache": False}).recipe
     if backends[0] == "jit":
         falls_back = len(backends) > 1 and recipe.source.kind == "tflite"
         try:
@@ -221,70 +173,48 @@ def check(
     return check_on(backends, recipe, target)
 
 
+@takes_settings()
 def profile(
-    model: Model,
-    inputs: Sequence[ArrayLike] | None = None,
-    *,
-    seconds: float = 0.5,
-    threads: int = 1,
-    input_shapes: InputShapes | None = None,
-    signature: str | None = None,
-    opt_level: int = 2,
-    cache: bool = True,
+    model: Model, inputs: Sequence[ArrayLike] | None = None, *, seconds: float = 0.5, **settings: Unpack[Settings]
 ) -> Profile:
     """The time of each kernel, with its layers and nodes, from a compilation of its own that has timing code.
 
-    It runs for about `seconds`, on `inputs` or on seeded values. The other arguments are those of `compile`.
+    It runs for about `seconds`, on `inputs` or on seeded values. The settings are those of `compile`.
     """
-    from .profiling import measure
+    mlir_libraries.load()
+    from .tools.profiling import measure
 
-    threads = checked_threads(threads)
-    options = checked_options(opt_level=opt_level, signature=signature, threaded=threads > 1, profiled=True)
-    recipe = Recipe(read_source(model), checked_shapes(input_shapes), options, cache)
-    return measure(CompiledModel(recipe.program(), threads), inputs, seconds)
+    return measure(Request.to_run(model, settings, profiled=True).compiled(), inputs, seconds)
 
 
+@takes_settings()
 def compare(
     model: Model,
     inputs: Sequence[ArrayLike] | None = None,
     *,
     against: str = "reference",
-    passes: Iterable[str | Callable[[ir.Module], object]] = (),
     tolerance: float = 1e-4,
-    threads: int = 1,
-    input_shapes: InputShapes | None = None,
-    signature: str | None = None,
-    opt_level: int = 2,
-    cache: bool = True,
+    **settings: Unpack[Settings],
 ) -> Comparison:
     """Each node's result beside that of LiteRT's `reference` or `xnnpack` kernels, on `inputs` or on seeded values.
 
-    `passes` run on our side, from stage `tfl` on. Integers must be equal, and floats within `tolerance` times the
-    tensor's largest magnitude. The other arguments are those of `compile`.
+    Integers must be equal, and floats within `tolerance` times the tensor's largest magnitude. The settings are those
+    of `compile`, so `passes` run on our side.
     """
-    from . import comparison
+    mlir_libraries.load()
+    from .tools import comparison
 
-    options = {"threads": threads, "signature": signature, "opt_level": opt_level, "cache": cache}
-    shapes = checked_shapes(input_shapes)
-    return comparison.compare(read_source(model), inputs, against, passes, tolerance, shapes, **options)
+    return comparison.compare(Request.to_run(model, settings), inputs, against, tolerance)
 
 
-def report(
-    model: Model,
-    path: AnyPath,
-    *,
-    seconds: float = 0.5,
-    threads: int = 1,
-    input_shapes: InputShapes | None = None,
-    signature: str | None = None,
-    opt_level: int = 2,
-    cache: bool = True,
-) -> None:
+@takes_settings(without=("dump_dir", "time_passes"))
+def report(model: Model, path: AnyPath, *, seconds: float = 0.5, **settings: Unpack[Settings]) -> None:
     """Write one HTML page with the graph, and each node's time and its IR at every stage.
 
     A model that does not compile gets a page too, without times. The other arguments are those of `profile`.
     """
-    from .reporting import page
+    mlir_libraries.load()
+    from .tools.report import page
 
-    options = checked_options(opt_level=opt_level, signature=signature, threaded=checked_threads(threads) > 1)
-    write_file(path, page(Recipe(read_source(model), checked_shapes(input_shapes), options, cache), threads, seconds))
+    request = Request.to_run(model, settings)
+    write_file(path, page(request.recipe, request.threads, seconds))

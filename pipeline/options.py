@@ -10,8 +10,8 @@ from tosajit.dialects.options import Options, PassLike, Tuning
 from tosajit.dialects.records import RecordError, decode
 from tosajit.dialects.target import Target
 
-from .cpus import host
-from .files import AnyPath
+from .host.cpus import host
+from .host.files import AnyPath
 
 InputShapes = Mapping[Any, Sequence[int]]
 """Shapes by an input's name, its name in a signature, or its position."""
@@ -45,11 +45,12 @@ def checked_options(
         raise InputError(f"opt_level: expected 0, 1, 2 or 3, found {opt_level!r}")
     if not isinstance(signature, str | None):
         raise InputError(f"signature: expected a name, found {signature!r}")
-    listed, tunings = _checked_passes(passes), _checked_schedule(schedule)
+    listed = checked_passes(passes)
+    tunings = _checked_schedule(schedule)
     return Options(target or host(), opt_level, signature, passes=listed, schedule=tunings, **internal)
 
 
-def _checked_passes(passes: Any) -> tuple[PassLike, ...]:
+def checked_passes(passes: Any) -> tuple[PassLike, ...]:
     is_list = isinstance(passes, Iterable) and not isinstance(passes, str)
     listed = tuple(passes) if is_list else () if passes is None else (passes,)
     for each in listed:

@@ -1,13 +1,16 @@
 """All that it takes to make a compiled model again: in a later process, or on another machine."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
-from . import cache, mlir_libraries
-from .cpus import host
-from .locks import compiling
+from . import cache
+from .host import mlir_libraries
+from .host.cpus import host
+from .host.locks import compiling
 from .options import Options, Watch
 from .program import Program
-from .sources import Source
+from .sources import Model, Source, read_source
 
 _UNWATCHED = Watch()
 
@@ -26,19 +29,41 @@ class Recipe:
             key = cached and cache.key_of(self.source.digest, self.input_shapes, self.options)
             if key and not watch and (found := cache.fetch(key)):
                 return found
-        mlir_libraries.load()
         program = self._build(watch)
         if key:
             cache.store(key, program)
         return program
 
-    @compiling()
+    @mlir_libraries.in_use()
     def _build(self, watch: Watch) -> Program:
-        from . import driver
-        from .dumps import watching
+        from .compiler import driver
+        from .compiler.dumps import watching
 
         with watching(watch) as observers:
             return driver.build(self.source, self.input_shapes, self.options, observers)
+
+    @mlir_libraries.in_use()
+    def lowered(self, to: str, node: int | str | None = None, watch: Watch = _UNWATCHED) -> Any:
+        """As `tosajit.lower` returns it."""
+        from .compiler import driver
+        from .compiler.dumps import watching
+
+        with watching(watch) as observers:
+            if node is None:
+                return driver.lower(self.source, to, self.input_shapes, self.options, observers)
+            return driver.lower_node(self.source, to, node, self.input_shapes, self.options, observers)
+
+    @mlir_libraries.in_use()
+    def tapped(self, layers: Sequence[str | int]) -> "Recipe":
+        """Passes and schedules are for the whole model, of which the result may lack the layers that they name."""
+        from .compiler.taps import tapped_module
+
+        module = tapped_module(self.source, self.input_shapes, self.options.signature, layers)
+        return self.for_module(module, passes=(), schedule=())
+
+    def for_module(self, module: Model, **options: Any) -> "Recipe":
+        """The recipe of a module that was made from this one's source."""
+        return replace(self, source=read_source(module), input_shapes={}, options=replace(self.options, **options))
 
     def for_host(self) -> "Recipe":
         """A schedule suits the CPU that it was written for, and may not even work on another."""

@@ -16,12 +16,12 @@ from tosajit.dialects.frame import ENTRY, STOPPED, Slot
 from tosajit.dialects.names import node_of
 from tosajit.dialects.signature import TensorInfo
 
-from .locks import new_lock
-from .native import NativeCode, aligned_bytes
+from .host.locks import new_lock
+from .host.system import cores
+from .native.code import NativeCode, aligned_bytes
+from .native.threads import Pool
 from .program import Program
 from .recipe import Recipe
-from .system import cores
-from .threads import Pool
 
 _FUEL = 200_000_000  # cycles: few enough that Ctrl-C feels prompt
 
@@ -126,7 +126,7 @@ class CompiledModel:
         self._recipe, self._asked_threads = recipe, threads
         self._code = NativeCode(*program.objects)
         if os.environ.get("TOSAJIT_PERF_MAP", "0") not in ("", "0"):
-            from . import perf_map
+            from .native import perf_map
 
             perf_map.add(self._code, program)
         self._threads = min(threads, cores()) if program.threaded else 1
@@ -173,11 +173,9 @@ class CompiledModel:
 
         An index gives all of the node's results, after its fused activation. Variables start from their first values.
         """
-        from .taps import tapped
-
         if self._recipe is None:
             raise InputError("expected a model from `tosajit.compile`")
-        recipe = tapped(self._recipe, layers)
+        recipe = self._recipe.tapped(layers)
         return CompiledModel(recipe.program(), self._asked_threads, recipe)
 
     def _frame(self) -> Frame:

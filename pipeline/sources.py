@@ -17,8 +17,8 @@ import webencodings
 
 from tosajit.dialects.errors import InputError, ModelError
 
-from .files import AnyPath
 from .foreign import identify
+from .host.files import AnyPath
 
 if TYPE_CHECKING:
     from mlir import ir

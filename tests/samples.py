@@ -3,11 +3,14 @@
 import subprocess
 import sys
 from importlib import resources
+from pathlib import Path
 
 import numpy as np
 from models import Model
 from reference import random
 
+ROOT = Path(__file__).parents[1]
+TESTS = ROOT / "tests"
 DIGITS = resources.files("tosajit") / "digits.tflite"
 
 

@@ -2,22 +2,15 @@
 
 import re
 import runpy
-import shlex
-import shutil
 import tomllib
-from pathlib import Path
 
-import numpy as np
 import pytest
-from samples import DIGITS
+from samples import ROOT
 
 import tosajit
 from tosajit import cli
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RUNNABLE = ["README.md", *(f"docs/{name}.md" for name in ("interface", "interpreter", "profiling", "names", "formats"))]
-RUNNABLE += ["docs/inputs.md"]
 
 
 def test_the_table_of_operators_is_current():
@@ -28,8 +21,13 @@ def test_the_table_of_operators_is_current():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"(?s)```.*?```|`.*?`", "", page.read_text())
-    links = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", prose)
+    assert [link for link in links if not leads_somewhere(page.parent / (link[0] or page.name), link[1])] == []
+
+
+def leads_somewhere(path, anchor):
+    headings = re.findall(r"(?m)^#+ (.*)", path.read_text()) if anchor and path.exists() else ()
+    return path.exists() and anchor in ("", *(re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings))
 
 
 def test_the_readme_lists_every_page():
@@ -38,24 +36,8 @@ def test_the_readme_lists_every_page():
 
 def test_the_whole_interface_is_documented():
     commands = [f"tosajit {command.callback.__name__}" for command in cli.app.registered_commands]
-    text = (ROOT / "docs" / "interface.md").read_text()
+    text = (ROOT / "docs" / "reference.md").read_text()
     assert [name for name in (*tosajit.__all__, *commands) if f"`{name}" not in text] == []
-
-
-@pytest.mark.parametrize("page", RUNNABLE)
-def test_examples_in_the_docs_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    shutil.copy(DIGITS, "model.tflite")
-    np.save("x.npy", np.zeros((1, 8, 8, 1), np.int8))
-    text = (ROOT / page).read_text()
-    programs = re.findall(r"(?s)```python\n(.*?)```", text)
-    commands = re.findall(r"(?m)^tosajit (\w+ model\..*)", text)
-    assert programs or commands
-    for program in programs:
-        exec(program, {})
-    for command in commands:
-        with pytest.raises(SystemExit, match=r"^0$"):
-            cli.main(shlex.split(command, comments=True))
 
 
 def test_the_wheel_gets_every_package_and_data_file():

@@ -13,7 +13,7 @@ from ..errors import require
 from . import arithmetic
 from .arithmetic import ELEMENTWISE
 from .layout import broadcast_shape, widen, with_rank
-from .tensor import Tensor, Value, constant, emit, enumerator
+from .tensor import OPERATORS, Tensor, Value, constant, emit, enumerator
 
 
 def _alike(*values: Value) -> list[Tensor]:
@@ -179,3 +179,7 @@ def rescale(
         input_unsigned=input_unsigned,
         output_unsigned=output_unsigned,
     )
+
+
+OPERATORS.update(add=add, sub=sub, mul=mul, divide=divide, negate=negate, compare=compare)
+OPERATORS.update(bitwise=bitwise, invert=invert, shift_left=shift_left, shift_right=shift_right)

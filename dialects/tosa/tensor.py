@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -87,55 +86,55 @@ class Tensor:
             return create("tosa.const", (), [self.type], values=self._attribute).result
 
     def __add__(self, other: Value) -> Tensor:
-        return _elementwise().add(self, other)
+        return OPERATORS["add"](self, other)
 
     def __sub__(self, other: Value) -> Tensor:
-        return _elementwise().sub(self, other)
+        return OPERATORS["sub"](self, other)
 
     def __rsub__(self, other: Value) -> Tensor:
-        return _elementwise().sub(other, self)
+        return OPERATORS["sub"](other, self)
 
     def __mul__(self, other: Value) -> Tensor:
-        return _elementwise().mul(self, other)
+        return OPERATORS["mul"](self, other)
 
     def __truediv__(self, other: Value) -> Tensor:
-        return _elementwise().divide(self, other)
+        return OPERATORS["divide"](self, other)
 
     def __rtruediv__(self, other: Value) -> Tensor:
-        return _elementwise().divide(other, self)
+        return OPERATORS["divide"](other, self)
 
     def __neg__(self) -> Tensor:
-        return _elementwise().negate(self)
+        return OPERATORS["negate"](self)
 
     def __lshift__(self, other: Value) -> Tensor:
-        return _elementwise().shift_left(self, other)
+        return OPERATORS["shift_left"](self, other)
 
     def __rshift__(self, other: Value) -> Tensor:
-        return _elementwise().shift_right(self, other)
+        return OPERATORS["shift_right"](self, other)
 
     def __and__(self, other: Value) -> Tensor:
-        return _elementwise().bitwise("and", self, other)
+        return OPERATORS["bitwise"]("and", self, other)
 
     def __or__(self, other: Value) -> Tensor:
-        return _elementwise().bitwise("or", self, other)
+        return OPERATORS["bitwise"]("or", self, other)
 
     def __xor__(self, other: Value) -> Tensor:
-        return _elementwise().bitwise("xor", self, other)
+        return OPERATORS["bitwise"]("xor", self, other)
 
     def __invert__(self) -> Tensor:
-        return _elementwise().invert(self)
+        return OPERATORS["invert"](self)
 
     def __gt__(self, other: Value) -> Tensor:
-        return _elementwise().compare("greater", self, other)
+        return OPERATORS["compare"]("greater", self, other)
 
     def __ge__(self, other: Value) -> Tensor:
-        return _elementwise().compare("greater_equal", self, other)
+        return OPERATORS["compare"]("greater_equal", self, other)
 
     def __lt__(self, other: Value) -> Tensor:
-        return _elementwise().compare("greater", other, self)
+        return OPERATORS["compare"]("greater", other, self)
 
     def __le__(self, other: Value) -> Tensor:
-        return _elementwise().compare("greater_equal", other, self)
+        return OPERATORS["compare"]("greater_equal", other, self)
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -144,11 +143,8 @@ Value = Tensor | np.ndarray | np.number | float | int
 """A tensor, or a constant that takes the element type of the tensor beside it."""
 
 
-def _elementwise() -> ModuleType:
-    """What `Tensor`'s operators call. That module imports this one."""
-    from . import elementwise
-
-    return elementwise
+OPERATORS: dict[str, Callable[..., Tensor]] = {}
+"""By name, the functions behind `Tensor`'s operators. `elementwise` defines them."""
 
 
 def tensor_type(shape: Sequence[int], element: str) -> ir.Type:

@@ -17,10 +17,11 @@ from tosajit.dialects.tosa.tensor import tensor_type
 from tosajit.dialects.tosa.validation import violations
 from tosajit.passes.base import Compilation, Pass
 
-from .graph import Graph
+from .function import TosaFunction
 from .operands import Format, KindError, Operand, from_unsigned, to_unsigned
 from .registry import MOVABLE
 from .report import Report
+from .scope import lower_subgraph
 from .state import Variables
 from .variables import initialize_from_others, initializers
 
@@ -76,28 +77,28 @@ def _lower_function(index: int, subgraphs: dict[int, ir.Operation], callers: dic
     source = subgraphs[index]
     parameters, returned = list(body(source).arguments), list(operations(body(source))[-1].operands)
     input_names, output_names = boundary.names(source)
-    function = create_function(tfl.function_name(index), ())
-    entry = body(function)
-    graph = Graph(subgraphs, Variables(entry), report)
+    op = create_function(tfl.function_name(index), ())
+    entry = body(op)
+    function = TosaFunction(subgraphs, Variables(entry), report, lower_subgraph)
     with ir.InsertionPoint(entry):
-        initialize_from_others(graph, index, callers)
+        initialize_from_others(function, index, callers)
         arguments = [_enter(entry, parameter) for parameter in parameters]
-        results = graph.inline(index, arguments)
+        results = function.inline(index, arguments)
         if not report.refusals:  # else a node has reported the type already
             for name, value in zip(input_names + output_names, parameters + returned, strict=True):
                 dtype = tfl.TensorType.from_mlir(value.type).dtype
                 require(dtype in MOVABLE, f"'{name}': an input or output of type {dtype} is not supported")
         values = [_leave(result, value) for result, value in zip(results, returned, strict=True)]
-        values += [graph.variables.read(state.name).use() for state in graph.variables.declared]
+        values += [function.variables.read(state.name).use() for state in function.variables.declared]
         create("func.return", values)
     erase_unused(entry)
     signature = ir.FunctionType.get([a.type for a in entry.arguments], [value.type for value in values])
-    function.attributes["function_type"] = to_attribute(signature)
+    op.attributes["function_type"] = to_attribute(signature)
     if not report.refusals:
-        states = graph.variables.declared
+        states = function.variables.declared
         inputs, outputs = map(_info, input_names, parameters), map(_info, output_names, returned)
-        boundary.describe(function, [*inputs, *states], [*outputs, *states])
-        boundary.set_signatures(function, boundary.signatures(source))
+        boundary.describe(op, [*inputs, *states], [*outputs, *states])
+        boundary.set_signatures(op, boundary.signatures(source))
 
 
 def _info(name: str, value: ir.Value) -> TensorInfo:

@@ -1,11 +1,9 @@
 """What a lowering knows of its node."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from mlir import ir
 
@@ -15,10 +13,8 @@ from tosajit.dialects.errors import require
 from tosajit.dialects.locations import layer_of, named
 from tosajit.dialects.names import layer_name, node_of
 
+from .function import TosaFunction
 from .operands import Format, Operand, require_kind
-
-if TYPE_CHECKING:
-    from .graph import Graph
 
 T = TypeVar("T")
 
@@ -26,7 +22,7 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Node:
     op: ir.Operation
-    graph: Graph
+    function: TosaFunction
     """The function being built: its state, and other subgraphs to inline."""
     value_of: Callable[[ir.Value], Operand | None]
     """What an earlier value of the node's subgraph has become."""

@@ -65,7 +65,7 @@ def unfold(
 
 
 def _keep(node: Node, state: Operand, value: Tensor) -> None:
-    node.graph.variables.write(str(state.variable), tosa.reshape(value, state.shape))
+    node.function.variables.write(str(state.variable), tosa.reshape(value, state.shape))
 
 
 @lowers("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", types=FLOAT)

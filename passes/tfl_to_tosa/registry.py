@@ -4,7 +4,8 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
+from types import NoneType
+from typing import TypeVar, get_args
 
 from tosajit.dialects.tosa import Tensor
 
@@ -37,7 +38,7 @@ class Lowering:
 
     @cached_property
     def _parameters(self) -> list[inspect.Parameter]:
-        return list(inspect.signature(self.function).parameters.values())[1:]
+        return list(inspect.signature(self.function, eval_str=True).parameters.values())[1:]
 
     def __call__(self, node: Node, operands: Sequence[Operand | None]) -> list[Tensor]:
         named = [p for p in self._parameters if p.kind is not p.VAR_POSITIONAL]
@@ -47,7 +48,7 @@ class Lowering:
         fits = least <= len(operands) and (rest or len(operands) <= len(named))
         require_kind(fits, f"expected {expected} operands, found {len(operands)}")
         for i, (operand, parameter) in enumerate(zip(operands, named + rest * len(operands), strict=False)):
-            if operand is None and "None" not in str(parameter.annotation):
+            if operand is None and NoneType not in get_args(parameter.annotation):
                 raise KindError(f"expected operand {i} ({parameter.name}), found it absent")
         if self.types and (main := operands[self.main]) is not None:
             allowed = ", ".join(self.types)

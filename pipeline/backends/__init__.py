@@ -12,7 +12,7 @@ from collections.abc import Iterable
 
 from tosajit.dialects.errors import InputError
 
-from ..extras import require_extra
+from ..host.extras import require_extra
 
 _EXTRAS = {"jit": None, "tosa-ref": "tosa", "litert": "litert"}
 

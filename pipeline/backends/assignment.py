@@ -7,11 +7,11 @@ from tosajit.dialects.errors import ExecutionError, NodeSupport
 from tosajit.dialects.limits import budget
 from tosajit.passes.tap_layers import entry_of
 
-from ..excerpts import NodeKey
+from ..compiler.excerpts import NodeKey
+from ..compiler.support import TosaTarget, node_support
+from ..compiler.taps import named_module
 from ..recipe import Recipe
 from ..sources import read_source
-from ..support import TosaTarget, node_support
-from ..taps import named_module
 from ..tflite import reader
 from ..tflite.importer import import_model
 from ..tflite.records import Subgraph

@@ -15,7 +15,7 @@ import numpy as np
 
 from tosajit.dialects.errors import ExecutionError
 
-from ..locks import new_lock
+from ..host.locks import new_lock
 
 
 class Excerpt(NamedTuple):

@@ -14,12 +14,11 @@ from tosajit.dialects.locations import layer_of
 from tosajit.dialects.signature import Signature, TensorInfo
 from tosajit.passes.tap_layers import entry_of, find_layers
 
-from .. import api
-from ..native import aligned_bytes
+from ..compiler.taps import named_module
+from ..native.code import aligned_bytes
 from ..program import Program, Variable
 from ..recipe import Recipe
 from ..runtime import CompiledModel, Frame
-from ..taps import named_module
 from ..tflite.records import Subgraph, Tensor
 from .assignment import Assignment
 from .child import Child
@@ -47,11 +46,9 @@ class PartitionedModel(CompiledModel):
 
     def _whole(self) -> Program:
         """IR is not cut up, since LiteRT could run no piece of it."""
-        recipe, signature = self._recipe, self._recipe.options.signature
         if "tosa-ref" not in self._backends:
             raise InputError("the backend litert expected a TFLite model, found IR")
-        module = api.lower(recipe.source, input_shapes=recipe.input_shapes, signature=signature)
-        part = TosaReferencePart(module, Child())
+        part = TosaReferencePart(self._recipe.lowered("tosa"), Child())
         self._inputs = tuple(range(len(part.inputs)))
         self._outputs = tuple(len(part.inputs) + i for i in range(len(part.outputs)))
         self._steps.append((Partition("tosa-ref", (), self._inputs, self._outputs), lambda _: part))
@@ -176,5 +173,5 @@ def compile_on(backends: Sequence[str], recipe: Recipe, threads: int) -> Partiti
     if nodes := model.fallen_back:
         listed = ", ".join(f"{node.name} on {node.backend}" for node in nodes[:5]) + ", ..." * (len(nodes) > 5)
         count = "1 node does" if len(nodes) == 1 else f"{len(nodes)} nodes do"
-        warnings.warn(f"{count} not run on {backends[0]}: {listed}. `tosajit check` says why", stacklevel=3)
+        warnings.warn(f"{count} not run on {backends[0]}: {listed}. `tosajit check` says why", stacklevel=4)
     return model

@@ -12,10 +12,10 @@ from tosajit.dialects.attributes import to_attribute
 from tosajit.dialects.modules import entry_function
 from tosajit.dialects.signature import TensorInfo
 
+from ..formats.tosa_files import serialize
 from ..runtime import CompiledModel
 from ..tflite.importer import import_model
 from ..tflite.records import Subgraph
-from ..tosa_files import serialize
 from .child import Child, Excerpt
 from .partitions import Partition, uses_variables
 
@@ -85,7 +85,7 @@ class TosaReferencePart:
         outputs = []
         for port, values in zip(self._results, self._child.run_tosa(self._flatbuffer, arguments), strict=True):
             if isinstance(port, TensorInfo):
-                outputs.append(values.astype(port.dtype).reshape(port.shape))  # between signed and unsigned it wraps
+                outputs.append(_as_port(values, port))
             else:
                 state[port.name][:] = _bytes(values.astype(port.initial.dtype))
         return outputs
@@ -116,5 +116,14 @@ def _bytes(array: np.ndarray) -> np.ndarray:
     return np.frombuffer(array.tobytes(), np.uint8)
 
 
+def _as_port(values: np.ndarray, port: TensorInfo) -> np.ndarray:
+    if port.dtype.kind == "c":
+        return np.ascontiguousarray(values).view(port.dtype).reshape(port.shape)
+    return values.astype(port.dtype).reshape(port.shape)  # between signed and unsigned it wraps
+
+
 def _signless(array: np.ndarray) -> np.ndarray:
+    """As TOSA holds it."""
+    if array.dtype.kind == "c":
+        return array[..., None].view(np.float32)
     return array.view(f"i{array.itemsize}") if array.dtype.kind == "u" else array

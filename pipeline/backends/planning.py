@@ -9,9 +9,9 @@ import numpy as np
 from tosajit.dialects.errors import InputError, NodeSupport, UnsupportedError, require
 from tosajit.dialects.names import node_of
 
-from .. import api
+from ..compiler.support import TosaTarget
 from ..recipe import Recipe
-from ..support import TosaTarget
+from ..runtime import CompiledModel
 from ..tflite.records import Tensor
 from .assignment import Assignment
 from .child import Child
@@ -123,7 +123,9 @@ def _part(
     if piece.backend == "litert":
         return LitertPart(assignment.graphs, assignment.entry, piece, child)
     module = module_of(assignment.graphs, assignment.entry, piece, shapes)
+    nodes = {(0, index) for index in piece.nodes}
+    schedule = tuple((layer, tuning) for layer, tuning in recipe.options.schedule if node_of(layer) in nodes)
+    own = recipe.for_module(module, signature=None, schedule=schedule)
     if piece.backend == "tosa-ref":
-        return TosaReferencePart(api.lower(module), child)
-    target, level = recipe.options.target, recipe.options.opt_level
-    return JitPart(api.compile(module, threads=threads, target=target, opt_level=level, cache=recipe.cached))
+        return TosaReferencePart(own.lowered("tosa"), child)
+    return JitPart(CompiledModel(own.program(), threads, own))

@@ -14,24 +14,6 @@ from tosajit.dialects.limits import limits
 ModelPath = Annotated[
     Path, typer.Argument(metavar="MODEL", readable=False, help="A .tflite or .tosa file, or MLIR down to stage tosa.")
 ]
-Threads = Annotated[int, typer.Option("--threads", min=1, metavar="N", help="How many threads share each call.")]
-Shapes = Annotated[
-    list[str] | None,
-    typer.Option("--shape", metavar="INPUT=1x96x96x3", help="Another shape for an input, by name or position."),
-]
-SignatureKey = Annotated[
-    str | None, typer.Option("--signature", metavar="KEY", help="The signature to use, where there are several.")
-]
-OptLevel = Annotated[
-    int, typer.Option("--opt-level", "-O", min=0, max=3, metavar="N", help="0 gives plain loops, not vector kernels.")
-]
-Triple = Annotated[
-    str | None, typer.Option("--target", metavar="TRIPLE", help="Such as aarch64-linux-gnu. By default, this machine.")
-]
-Cpu = Annotated[
-    str | None, typer.Option("--cpu", metavar="CPU", help="Such as cortex-a76. By default, the target's oldest.")
-]
-Cache = Annotated[bool, typer.Option("--cache/--no-cache", help="Use the disk cache of compiled models.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Inputs = Annotated[
     list[Path] | None,
@@ -57,17 +39,6 @@ def input_paths(inputs: list[Path] | None, more: list[Path] | None) -> list[Path
 def parse_names(given: list[str] | None) -> list[str] | None:
     """An option that may be repeated, or hold a list with commas."""
     return [name for text in given for name in text.replace(",", " ").split()] if given else None
-
-
-def parse_shapes(given: list[str] | None) -> dict[str | int, tuple[int, ...]]:
-    """A shape with no `INPUT=` is for the input at its own position among them."""
-    shapes: dict[str | int, tuple[int, ...]] = {}
-    for position, text in enumerate(given or ()):
-        name, _, sizes = text.rpartition("=")
-        if not re.fullmatch(r"\d+([x,]\d+)*", sizes, re.ASCII):
-            raise typer.BadParameter(f"expected INPUT=1x96x96x3 or the like, found {text!r}", param_hint="--shape")
-        shapes[int(name) if name.isdecimal() else name or position] = tuple(map(int, re.split("[x,]", sizes)))
-    return shapes
 
 
 def set_limits(given: list[str] | None) -> None:

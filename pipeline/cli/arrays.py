@@ -10,7 +10,7 @@ import numpy as np
 
 from tosajit.dialects.errors import InputError
 
-from ..files import write_file
+from ..host.files import write_file
 
 
 def read_bytes(path: Path) -> bytes:

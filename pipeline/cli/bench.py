@@ -10,27 +10,28 @@ import numpy as np
 import typer
 
 from .. import api
+from ..request import Settings
 from ..sources import read_source
-from ..timing import bound_frame, call_times, sample_inputs
-from .arguments import Cache, Json, ModelPath, OptLevel, Shapes, Threads, parse_shapes
+from ..tools.timing import bound_frame, call_times, sample_inputs
+from .arguments import Json, ModelPath
 from .output import print_json, print_table, printable
+from .settings import TUNING, takes
 
 _ROUNDS = 5
 _REST = 0.03  # seconds for the other runtime's workers to stop spinning
 
 
+@takes("input_shapes", "threads", *TUNING, "cache")
 def bench(
     model: ModelPath,
+    settings: Settings,
     seconds: Annotated[float, typer.Option(min=0, metavar="S", help="How long to time each runtime.")] = 1.0,
     json: Json = False,
-    shape: Shapes = None,
-    threads: Threads = 1,
-    opt_level: OptLevel = 2,
-    cache: Cache = True,
 ) -> None:
     """Measure the median latency, in turns with XNNPACK when LiteRT is installed."""
     source = read_source(model)
-    compiled = api.compile(source, threads=threads, input_shapes=parse_shapes(shape), opt_level=opt_level, cache=cache)
+    compiled = api.compile(source, **settings)
+    threads = settings["threads"]
     inputs = sample_inputs(compiled.inputs)
     runtimes: dict[str, Callable[[], object]] = {"tosajit": bound_frame(compiled, inputs).run}
     note = None

@@ -8,12 +8,16 @@ import typer
 from tosajit.dialects.errors import NodeSupport
 
 from .. import api
-from .arguments import Backends, Json, ModelPath, Shapes, SignatureKey, parse_names, parse_shapes
+from ..request import Settings
+from .arguments import Backends, Json, ModelPath, parse_names
 from .output import print_json, print_table
+from .settings import takes
 
 
+@takes("input_shapes", "signature")
 def check(
     model: ModelPath,
+    settings: Settings,
     json: Json = False,
     profile: Annotated[
         list[str] | None, typer.Option(metavar="A,B", help="Allow only these TOSA profiles: pro_int, pro_fp.")
@@ -23,14 +27,12 @@ def check(
     ] = None,
     level: Annotated[str | None, typer.Option(metavar="8k|none", help="Hold sizes to this TOSA level.")] = None,
     backends: Backends = None,
-    shape: Shapes = None,
-    signature: SignatureKey = None,
 ) -> None:
     """Say for each node whether it compiles, or fits a TOSA target, and if not, why. Exit with 1 unless all do."""
     nodes = api.check(
         model,
-        input_shapes=parse_shapes(shape),
-        signature=signature,
+        input_shapes=settings["input_shapes"],
+        signature=settings["signature"],
         profiles=parse_names(profile),
         extensions=parse_names(extension),
         level=level,

@@ -3,38 +3,36 @@
 from __future__ import annotations
 
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from .. import api
+from ..request import Settings
 from ..sources import read_source
 from .arguments import (
-    Cache,
     Inputs,
     Json,
     Mean,
     ModelPath,
     MoreInputs,
-    OptLevel,
-    Shapes,
-    SignatureKey,
     Std,
-    Threads,
     input_paths,
-    parse_shapes,
 )
 from .inputs import InputReader
 from .output import print_json, print_table, printable
+from .settings import TO_RUN, takes
 
 if TYPE_CHECKING:
-    from ..comparison import Comparison, Difference
+    from ..tools.comparison import Comparison, Difference
 
 Peer = StrEnum("Peer", ["reference", "xnnpack"])
 
 
+@takes(*TO_RUN)
 def compare(
     model: ModelPath,
+    settings: Settings,
     more: MoreInputs = None,
     inputs: Inputs = None,
     against: Annotated[Peer, typer.Option(help="Which of LiteRT's kernels to compare with.")] = Peer.reference,
@@ -44,18 +42,12 @@ def compare(
     json: Json = False,
     mean: Mean = None,
     std: Std = None,
-    shape: Shapes = None,
-    signature: SignatureKey = None,
-    threads: Threads = 1,
-    opt_level: OptLevel = 2,
-    cache: Cache = True,
 ) -> None:
     """Compare each node's result with LiteRT's, on given or seeded inputs. Exit with 1 if any differs."""
-    source, paths = read_source(model), input_paths(inputs, more)
-    options: dict[str, Any] = {"input_shapes": parse_shapes(shape), "signature": signature, "threads": threads}
-    options |= {"opt_level": opt_level, "cache": cache}
-    arrays = InputReader(source, api.compile(source, **options), mean, std).read(paths) if paths else None
-    result = api.compare(source, arrays, against=against.value, tolerance=tolerance, **options)
+    source = read_source(model)
+    paths = input_paths(inputs, more)
+    arrays = InputReader(source, api.compile(source, **settings), mean, std).read(paths) if paths else None
+    result = api.compare(source, arrays, against=against.value, tolerance=tolerance, **settings)
     if json:
         print_json(result.to_dict())
     else:

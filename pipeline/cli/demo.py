@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import api
-from ..cpus import host
+from ..host.cpus import host
 from ..options import checked_options
 from ..sources import Source, read_source
-from ..timing import bound_frame, call_times
+from ..tools.timing import bound_frame, call_times
 from .output import print_table
 
 if TYPE_CHECKING:
@@ -61,8 +61,8 @@ def _trace(source: Source) -> Iterator[tuple[str, str, int, str]]:
     from tosajit.dialects.locations import layer_of
     from tosajit.dialects.modules import name_of, to_text
 
-    from ..driver import each_stage
-    from ..excerpts import is_source, ops_by_node
+    from ..compiler.driver import each_stage
+    from ..compiler.excerpts import is_source, ops_by_node
 
     def label(stage: str, op: "ir.Operation") -> str:
         return str(layer_of(op) if stage == "named" else name_of(op) if stage == "vector" else op.name)

@@ -1,16 +1,16 @@
 """`tosajit opt`."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from .. import api
-from ..files import write_file
+from ..request import Settings
 from ..sources import read_source
 from .arguments import ModelPath, protect
 from .output import print_code, print_table
+from .settings import takes
 
 
 def _list_passes(asked: bool) -> None:
@@ -27,35 +27,24 @@ def _list_passes(asked: bool) -> None:
         raise typer.Exit
 
 
+@takes("passes", "schedule", "signature", "threads", "target", "cpu", "time_passes")
 def opt(
     model: ModelPath,
-    passes: Annotated[str, typer.Option("--passes", "-p", metavar="A,B", help="Ours and MLIR's, in order.")] = "",
+    settings: Settings,
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the IR whole.")] = None,
+    dump_dir: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the IR after each pass.")] = None,
     list_passes: Annotated[
         bool, typer.Option("--list", callback=_list_passes, is_eager=True, help="Describe the passes.")
     ] = False,
 ) -> None:
     """Run chosen passes and print the result. With none, verify the IR and print it."""
-    from ..printing import abridged
-    from ..saving import encode, format_of
-
     source = read_source(model)
     if source.kind == "tflite":  # IR may be rewritten in place
         protect([model], output)
-    module = api.run_passes(api.load(source), _split(passes))
+    module = api.run_passes(api.load(source), **settings | {"dump_dir": dump_dir})
     if output:
-        write_file(output, encode(module, format_of(output)))
+        api.save(module, output)
     else:
+        from ..formats.printing import abridged
+
         print_code(abridged(module), "mlir")
-
-
-def _split(pipeline: str) -> list[str]:
-    """At the commas that are outside a pass's options and outside a nested pipeline."""
-    passes, depth = [""], 0
-    for piece in re.split("(,)", pipeline):
-        depth += sum(map(piece.count, "({")) - sum(map(piece.count, ")}"))
-        if piece == "," and not depth:
-            passes.append("")
-        else:
-            passes[-1] += piece
-    return [name.strip() for name in passes if name.strip()]

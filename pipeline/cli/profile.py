@@ -7,34 +7,25 @@ from typing import Annotated
 import typer
 
 from .. import api
-from ..files import write_file
-from .arguments import Cache, Json, ModelPath, OptLevel, Shapes, SignatureKey, Threads, parse_shapes, protect
+from ..host.files import write_file
+from ..request import Settings
+from .arguments import Json, ModelPath, protect
 from .output import print_json, print_table
+from .settings import TO_RUN, takes
 
 
+@takes(*TO_RUN, "time_passes")
 def profile(
     model: ModelPath,
+    settings: Settings,
     top: Annotated[int | None, typer.Option(min=1, metavar="N", help="List only the slowest, slowest first.")] = None,
     json: Json = False,
     trace: Annotated[Path | None, typer.Option(metavar="FILE.json", help="Also write a Chrome trace.")] = None,
     seconds: Annotated[float, typer.Option(min=0, metavar="S", help="How long to measure.")] = 0.5,
-    shape: Shapes = None,
-    signature: SignatureKey = None,
-    threads: Threads = 1,
-    opt_level: OptLevel = 2,
-    cache: Cache = True,
 ) -> None:
     """Measure each kernel's time, and how near it comes to this core's multiply-add limit."""
     protect([model], trace)
-    result = api.profile(
-        model,
-        seconds=seconds,
-        threads=threads,
-        input_shapes=parse_shapes(shape),
-        signature=signature,
-        opt_level=opt_level,
-        cache=cache,
-    )
+    result = api.profile(model, seconds=seconds, **settings)
     if trace:
         write_file(trace, dumps(result.chrome_trace()))
     if json:

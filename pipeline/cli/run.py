@@ -14,35 +14,33 @@ from tosajit.dialects.errors import Error, InputError
 from tosajit.dialects.signature import TensorInfo
 
 from .. import api
+from ..request import Settings
 from ..runtime import CompiledModel
 from ..sources import read_source
 from .arguments import (
     Backends,
-    Cache,
     Inputs,
     Mean,
     ModelPath,
     MoreInputs,
-    OptLevel,
-    Shapes,
-    SignatureKey,
     Std,
-    Threads,
     input_paths,
     parse_names,
-    parse_shapes,
     protect,
 )
 from .arrays import write_outputs
 from .inputs import InputReader, files_in
 from .labels import Labels, classes_of, find_labels, top_classes
 from .output import print_note, printable
+from .settings import TO_RUN, takes
 
 Results = Sequence[np.ndarray]
 
 
+@takes(*TO_RUN, "time_passes")
 def run(
     model: ModelPath,
+    settings: Settings,
     more: MoreInputs = None,
     inputs: Inputs = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="OUT.npz", help="Save the outputs.")] = None,
@@ -53,11 +51,6 @@ def run(
     mean: Mean = None,
     std: Std = None,
     backends: Backends = None,
-    shape: Shapes = None,
-    signature: SignatureKey = None,
-    threads: Threads = 1,
-    opt_level: OptLevel = 2,
-    cache: Cache = True,
 ) -> None:
     """Compile a model, run it on its inputs or on each file in a folder, and print its outputs or its best classes."""
     paths = input_paths(inputs, more)
@@ -67,15 +60,7 @@ def run(
     source = read_source(model)
     with warnings.catch_warnings(record=True) as fallbacks:
         warnings.simplefilter("always", UserWarning)
-        compiled = api.compile(
-            source,
-            threads=threads,
-            input_shapes=parse_shapes(shape),
-            signature=signature,
-            opt_level=opt_level,
-            cache=cache,
-            backends=parse_names(backends) or ("jit",),
-        )
+        compiled = api.compile(source, backends=parse_names(backends) or ("jit",), **settings)
     for fallback in fallbacks:
         print_note(str(fallback.message))
     reader = InputReader(source, compiled, mean, std)

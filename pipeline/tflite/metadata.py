@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import tflite as schema
 from flatbuffers.number_types import Float32Flags, Int8Flags
 from flatbuffers.table import Table
 
-from tosajit.dialects import schema
 from tosajit.dialects.errors import ModelError
 
 # Fields and enumerators of metadata_schema.fbs, for which no small package has accessors.

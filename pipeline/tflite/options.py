@@ -6,8 +6,8 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import tflite as schema
 
-from tosajit.dialects import schema
 from tosajit.dialects.errors import ModelError
 
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
+import tflite as schema
 
-from tosajit.dialects import schema
 from tosajit.dialects.errors import Error, ModelError
 from tosajit.dialects.limits import budget, limits, spend, spend_briefly
 from tosajit.dialects.signature import Quantization, Signature

@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 import numpy as np
+import tflite as schema
 
-from tosajit.dialects import schema
 from tosajit.dialects.errors import ModelError
 from tosajit.dialects.limits import spend
 

@@ -1,0 +1,3 @@
+"""What is kept on disk from one process to the next."""
+
+from .disk import fetch, key_of, store

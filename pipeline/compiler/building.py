@@ -1,0 +1,103 @@
+"""From a module to a `Program`: its memory, its boundary and its machine code."""
+
+import time
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+
+from tosajit.dialects.errors import InputError
+from tosajit.dialects.kernel import Space, While
+from tosajit.dialects.kernel.graph import nested
+from tosajit.passes.base import Compilation, Pass
+from tosajit.passes.manager import PassManager, Printed
+
+from ..llvm.codegen import Unit, translate
+from ..llvm.emitter import Emitter
+from ..llvm.settings import generating
+from ..llvm.standalone import add_interface
+from ..native.code import aligned_bytes
+from ..program import Program, Variable
+
+
+def program(manager: PassManager, *, watched: bool) -> Program:
+    """LLVM works on finished kernels in other threads, unless someone has to see all the code in one piece."""
+    compilation = manager.compilation
+    options = compilation.options
+    manager.advance("kernels")
+    with generating(options.target), closing(Emitter(options.target)) as emitter:
+        if not watched and not options.exported and all(isinstance(each, Pass) for each in manager.listed):
+            compilation.hand_over = emitter.take
+        unit = _unit(manager)
+        if watched:
+            _assembly(manager, unit)
+        described = _described(compilation)
+        if options.exported:
+            add_interface(unit, described, options.exported)
+        return replace(described, objects=(unit.object_code(), *emitter.objects()))
+
+
+def listings(manager: PassManager, to: str) -> dict[str, str]:
+    """The text of stage `llvm` and, if that is asked for, of `asm`."""
+    with generating(manager.compilation.options.target):
+        unit = _unit(manager)
+        return {"llvm": str(unit.code)} | ({"asm": _assembly(manager, unit)} if to == "asm" else {})
+
+
+def _unit(manager: PassManager) -> Unit:
+    compilation = manager.compilation
+    options = compilation.options
+    manager.advance("llvm")
+    started = time.perf_counter()
+    unit = Unit(translate(compilation.module), options.target, threaded=options.threaded)
+    _report(manager, "optimize-llvm", "llvm", started, lambda: str(unit.code))
+    return unit
+
+
+def _assembly(manager: PassManager, unit: Unit) -> str:
+    started = time.perf_counter()
+    text = unit.assembly()
+    _report(manager, "llvm-to-asm", "asm", started, lambda: text)
+    return text
+
+
+def _report(manager: PassManager, name: str, stage: str, started: float, printed: Printed) -> None:
+    seconds = time.perf_counter() - started
+    for observer in manager.observers:
+        observer.after_pass(name, seconds, printed)
+        observer.after_stage(stage, printed)
+
+
+def _described(compilation: Compilation) -> Program:
+    """All but the machine code."""
+    if (generated := compilation.generated) is None:
+        raise InputError("expected no pass to go past stage kernels by itself: list kernels-to-vector among the passes")
+    graph = generated.graph
+    weights = aligned_bytes(graph.bytes_in(Space.WEIGHTS))
+    for buffer in graph.buffers(Space.WEIGHTS):
+        assert buffer.data is not None
+        _place(weights, buffer.offset or 0, buffer.data)
+    state = aligned_bytes(graph.bytes_in(Space.STATE))
+    variables = []
+    for buffer, port in graph.states.items():
+        _place(state, buffer.offset or 0, port.initial)
+        variables.append(Variable(port.name, buffer.offset or 0, buffer.bytes))
+    return Program(
+        target=graph.target,
+        objects=(),
+        weights=weights,
+        state=state,
+        variables=tuple(variables),
+        inputs=tuple(graph.inputs.values()),
+        outputs=tuple(graph.outputs.values()),
+        signatures=graph.signatures,
+        steps=generated.steps,
+        arena_bytes=graph.bytes_in(Space.ARENA),
+        scratch_bytes=generated.scratch_bytes,
+        threaded=compilation.options.threaded,
+        has_loops=any(isinstance(statement, While) for statement in nested(graph.statements)),
+    )
+
+
+def _place(memory: np.ndarray, offset: int, values: np.ndarray) -> None:
+    memory[offset : offset + values.nbytes].view(values.dtype)[:] = values.reshape(-1)

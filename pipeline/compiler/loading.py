@@ -1,0 +1,62 @@
+"""From a source to a verified module in a context of its own."""
+
+from mlir import ir
+
+from tosajit.dialects.errors import InputError, ModelError, UnsupportedError
+from tosajit.dialects.limits import budget
+from tosajit.dialects.modules import SAVED_STAGES, describe, new_context, stage_of
+from tosajit.dialects.origins import target_of
+from tosajit.dialects.verification import verify_stage
+
+from ..foreign import accelerator_model
+from ..formats.printing import is_abridged
+from ..options import InputShapes
+from ..sources import Source
+from ..tflite import importer, reader
+from ..tflite.records import Subgraph
+
+
+def load_module(source: Source, input_shapes: InputShapes | None = None, signature: str | None = None) -> ir.Module:
+    with source.blamed(), budget(len(source.content)):
+        if source.kind == "tflite":
+            graphs = reader.read(source.content)
+            _refuse_accelerator_model(graphs)
+            return importer.import_model(graphs, input_shapes, signature)
+        if input_shapes:
+            raise InputError("input_shapes: expected a TFLite model, found IR, whose shapes are fixed")
+        module = _parse(source)
+        if stage_of(module) not in SAVED_STAGES:
+            target_of(module)  # which refuses another release's
+        verify_stage(module)
+        return module
+
+
+def _refuse_accelerator_model(graphs: list[Subgraph]) -> None:
+    for node in (node for graph in graphs for node in graph.nodes if node.operator == "CUSTOM"):
+        if found := accelerator_model(node.options["code"]):
+            raise UnsupportedError(f"expected a model of TFLite operators, found {found}")
+
+
+def _parse(source: Source) -> ir.Module:
+    from ..formats import tosa_files
+    from ..formats.legibility import require_legible
+    from ..formats.probe import refuse_fatal
+
+    if source.kind == "text" and is_abridged(source.content.decode()):
+        raise ModelError("expected whole IR, found its constants elided: write it with `tosajit lower -o FILE`")
+    content = tosa_files.deserialize(source.content) if source.kind == "tosa" else source.content
+    if source.kind != "bytecode":
+        content = tosa_files.without_draft_defaults(content)
+    if not source.verified:
+        refuse_fatal(content)
+    try:
+        module = ir.Module.parse(content, new_context())
+    except ir.MLIRError as error:
+        reasons = describe(error).replace('"-":', "line ")
+        raise ModelError(f"expected valid MLIR, found an error at {reasons}") from None
+    except (RuntimeError, UnicodeError):  # the bindings cannot decode a diagnostic that quotes such a name
+        raise ModelError("expected valid MLIR, found a name in it that is not UTF-8") from None
+    require_legible(module)
+    if source.kind == "tosa":
+        tosa_files.restore(module)
+    return module

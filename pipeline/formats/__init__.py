@@ -1,0 +1,1 @@
+"""IR in files: MLIR's text and bytecode, and the TOSA flatbuffer."""

@@ -1,0 +1,1 @@
+"""This machine and this process: CPUs, files, locks and optional packages."""

@@ -1,0 +1,3 @@
+"""LiteRT's `Interpreter`, on compiled code. docs/reference.md lists where the two differ."""
+
+from .interpreter import Interpreter, OpResolverType, load_delegate

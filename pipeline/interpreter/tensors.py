@@ -1,0 +1,126 @@
+"""One subgraph's tensors as LiteRT's `Interpreter` shows them: by index, with shapes that can change."""
+
+import math
+import operator
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tosajit.dialects.errors import ExecutionError, InputError
+from tosajit.dialects.signature import TensorInfo
+
+from ..native.code import aligned_bytes
+from ..runtime import CompiledModel, Frame, checked_input
+from ..tflite.records import Subgraph, Tensor
+from .details import Details, scalar_type, tensor_details
+from .model_file import ModelFile
+
+Shape = tuple[int, ...]
+
+_REMEMBERED_SHAPES = 16
+
+
+class Tensors:
+    def __init__(self, file: ModelFile, subgraph: int) -> None:
+        self._file = file
+        self.subgraph = subgraph
+        self.outline = file.outlines[subgraph]
+        self._compile = lru_cache(_REMEMBERED_SHAPES)(lambda resized: file.compile(subgraph, dict(resized)))
+        self._outer = dict(self.outline.tensors)
+        self._shapes: dict[int, Shape] = {}
+        self._arrays: dict[int, np.ndarray] = {}
+        self._variables: list[tuple[np.ndarray, np.ndarray]] = []
+        self.frame: Frame | None = None
+        """None until allocated, and again after a resize."""
+        self.resources: dict[str, np.ndarray] = {}
+        """The bytes of the resource variables, which other subgraphs may share."""
+
+    @property
+    def graph(self) -> Subgraph:
+        return self._file.graphs[self.subgraph]
+
+    def _tensor(self, index: int) -> Tensor:
+        if index in self._outer:
+            return self._outer[index]
+        if not 0 <= index < len(self.graph.tensors):
+            raise InputError(f"expected a tensor index from 0 to {len(self.graph.tensors) - 1}, found {index}")
+        return self.graph.tensors[index]
+
+    def _shape(self, index: int) -> Shape:
+        return self._shapes.get(index, self._tensor(index).shape)
+
+    def details(self, index: int) -> Details:
+        return tensor_details(self._tensor(index), index, self._shape(index))
+
+    def resize(self, index: int, shape: Shape, strict: bool = False) -> None:
+        """Scripts resize outputs too. As in LiteRT, that lasts until allocation works out their real shapes."""
+        if index not in self.outline.inputs + self.outline.outputs:
+            expected = f"one of the inputs {list(self.outline.inputs)} or outputs {list(self.outline.outputs)}"
+            raise ExecutionError(f"expected {expected}, found {index}")
+        tensor = self._tensor(index)
+        stated, found = tensor.shape_signature or tensor.shape, f"found {list(shape)}"
+        if min(shape, default=0) < 0:
+            raise ExecutionError(f"tensor '{tensor.name}': expected sizes of 0 or more, {found}")
+        if strict and (len(shape) != len(stated) or any(a not in (-1, b) for a, b in zip(stated, shape, strict=True))):
+            raise ExecutionError(f"tensor '{tensor.name}': expected a shape that fits {list(stated)}, {found}")
+        if shape != self._shape(index):
+            self._shapes[index], self.frame = shape, None
+            self._arrays.pop(index, None)
+
+    def allocate(self) -> Frame:
+        """Compile for the inputs' present shapes, unless that is done."""
+        if self.frame:
+            return self.frame
+        inputs = self.outline.inputs
+        resized = ((at, self._shape(i)) for at, i in enumerate(inputs) if self._shape(i) != self._tensor(i).shape)
+        model = self._compile(tuple(resized))
+        outputs, kept = list(map(_zeros, model.outputs)), {i: self._arrays[i] for i in inputs if i in self._arrays}
+        self._arrays = dict(zip(self._file.results(self.subgraph), outputs, strict=True))
+        self._arrays |= dict(zip(inputs, map(_zeros, model.inputs), strict=True)) | kept
+        self._shapes |= {index: array.shape for index, array in self._arrays.items()}
+        self._find_state(model)
+        self.frame = model._frame()
+        self.frame.bind([self._arrays[i] for i in inputs], outputs)
+        return self.frame
+
+    def _find_state(self, model: CompiledModel) -> None:
+        """A resource variable is named `container:name`, and a variable tensor `main/7` or `g1/7`."""
+        self.resources, self._variables, own = {}, [], f"g{self.subgraph}" if self.subgraph else "main"
+        for variable in model._program.variables:
+            now, first = (state[variable.offset :][: variable.size] for state in (model._state, model._program.state))
+            function, _, index = variable.name.partition("/")
+            if ":" in variable.name:
+                self.resources[variable.name] = now
+                continue
+            self._variables.append((now, first))
+            if function == own and (tensor := self._tensor(int(index))).dtype != "uint8":  # which is held as int8
+                self._arrays[int(index)] = now.view(scalar_type(tensor)).reshape(tensor.shape or -1)
+        self.reset()
+
+    def reset(self) -> None:
+        for now, first in self._variables:
+            now[:] = first
+
+    def array(self, index: int) -> np.ndarray:
+        """The tensor's own memory."""
+        if (array := self._arrays.get(index := operator.index(index))) is not None:
+            return array
+        if (tensor := self._tensor(index)).data is not None:
+            return tensor.data
+        if not self.frame:
+            raise InputError(f"tensor {index} ('{tensor.name}') has no memory yet: call allocate_tensors() first")
+        advice = "pass experimental_preserve_all_tensors=True"
+        raise InputError(f"tensor {index} ('{tensor.name}') is no input or output, so it is not kept: {advice}")
+
+    def set(self, index: int, value: ArrayLike) -> None:
+        array, tensor = self.array(index), self._tensor(index)
+        if array is tensor.data:
+            raise InputError(f"tensor {index} ('{tensor.name}') is a constant, which is compiled in and cannot be set")
+        if not (type(value) is np.ndarray and value.shape == array.shape and value.dtype == array.dtype):
+            value = checked_input(value, TensorInfo(tensor.name, array.shape, array.dtype))
+        array[...] = value
+
+
+def _zeros(info: TensorInfo) -> np.ndarray:
+    return aligned_bytes(math.prod(info.shape) * info.dtype.itemsize).view(info.dtype).reshape(info.shape)

@@ -1,0 +1,1 @@
+"""Machine code in this process: loading it, its threads, and its names for `perf`."""

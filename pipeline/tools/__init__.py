@@ -1,0 +1,1 @@
+"""What answers questions about a model: `compare`, `profile` and `report`."""

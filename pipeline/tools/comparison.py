@@ -1,0 +1,193 @@
+"""Each node's result beside LiteRT's."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tosajit.dialects import tfl
+from tosajit.dialects.errors import InputError
+from tosajit.dialects.names import layer_name, layer_type
+from tosajit.passes.lookup import split_at_tosa
+from tosajit.passes.tap_layers import entry_of, tap_nodes
+from tosajit.passes.tfl_to_tosa.registry import MOVABLE
+
+from ..backends.child import Child, Excerpt
+from ..compiler import driver
+from ..compiler.loading import load_module
+from ..host.extras import require_extra
+from ..options import Watch
+from ..request import Request
+from ..tflite import reader
+from ..tflite.records import Subgraph
+from .timing import sample_inputs
+
+
+@dataclass(frozen=True)
+class Difference:
+    """How far one node's results, or one output of the model, are from LiteRT's."""
+
+    index: int
+    operator: str | None
+    name: str
+    values: int
+    differing: int
+    largest: float
+    """In stored units: steps of the scale, for a quantized tensor. Infinite for another shape, or NaN on one side."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    against: str
+    nodes: tuple[Difference, ...]
+    """From a compilation that stores every node's result, and so fuses no two nodes."""
+    outputs: tuple[Difference, ...]
+    """From the ordinary compilation, with its fusions."""
+
+    @property
+    def first(self) -> Difference | None:
+        """The first node that differs. Later ones read its result, so they may differ through no fault of theirs."""
+        return next((node for node in self.nodes if node.differing), None)
+
+    @property
+    def matches(self) -> bool:
+        return not any(difference.differing for difference in self.nodes + self.outputs)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `tosajit compare --json` prints. JSON has no infinity, so that is None."""
+
+        def finite(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+            return {name: None if value == np.inf else value for name, value in fields}
+
+        return asdict(self, dict_factory=finite) | {"first": self.first and self.first.index, "matches": self.matches}
+
+
+class _Distance(NamedTuple):
+    values: int
+    differing: int
+    largest: float
+
+
+_DIFFERING = attrgetter("differing", "largest")
+
+
+def compare(request: Request, inputs: Sequence[ArrayLike] | None, against: str, tolerance: float) -> Comparison:
+    recipe = request.recipe
+    source = recipe.source
+    if against not in ("reference", "xnnpack"):
+        raise InputError(f"against: expected 'reference' or 'xnnpack', found {against!r}")
+    if not (isinstance(tolerance, int | float) and tolerance >= 0):
+        raise InputError(f"tolerance: expected a number of 0 or more, found {tolerance!r}")
+    if source.kind != "tflite":
+        raise InputError("expected a TFLite model, found IR, which LiteRT cannot run")
+    require_extra("litert", "compare")
+    signature = recipe.options.signature
+    module = load_module(source, recipe.input_shapes, signature)
+    subgraph, function = entry_of(module, signature)
+    graph = reader.read(source.content)[subgraph]
+    operators = [tfl.operator_of(op) for op in tfl.nodes(function)]
+    edits, rest = split_at_tosa(recipe.options.passes)
+    driver.run_passes(module, replace(recipe.options, passes=edits))
+    model = replace(request, recipe=recipe.for_module(module, passes=rest)).compiled()
+    arrays = sample_inputs(model.inputs) if inputs is None else model._checked(inputs, {})
+
+    # XNNPACK takes a layer only if its weights are constant, which they no longer are once they are an output.
+    hidden = _computed_constants(graph) if against == "xnnpack" else set()
+    tensors = [t for node in graph.nodes for t in node.outputs if graph.tensors[t].dtype in MOVABLE and t not in hidden]
+    with Child(source.content) as litert:
+
+        def theirs(tensors: Iterable[int]) -> dict[int, np.ndarray]:
+            wanted = tuple(dict.fromkeys(tensors))
+            excerpt = Excerpt(subgraph, tuple(range(len(graph.nodes))), graph.inputs, wanted, against == "xnnpack")
+            return dict(zip(wanted, litert.run_litert(excerpt, arrays), strict=True))
+
+        ends = theirs(graph.outputs)
+        inner = theirs(tensors) if tensors else {}
+
+    tapped = tap_nodes(module, subgraph, signature)
+    ours = defaultdict(list)
+    if tapped:
+        storing = Request(recipe.for_module(module, passes=rest), request.threads, Watch()).compiled()
+        for index, result in zip(tapped, storing(*arrays), strict=True):
+            ours[index].append(result)
+
+    nodes = []
+    for index, operator in enumerate(operators):
+        own = [inner[t] for t in graph.nodes[index].outputs if t in inner]
+        if edits:
+            absorbed = [inner[t] for t in _absorbed(graph, index, ours) if t in inner]
+            distances = _closest(ours.get(index, []), own + absorbed, tolerance)[: len(own)]
+        else:
+            distances = [_distance(*pair, tolerance) for pair in zip(ours.get(index, []), own, strict=False)]
+        name = layer_name(layer_type(operator), index, subgraph)
+        nodes.append(Difference(index, operator, name, *_total(distances)))
+    outputs = [
+        Difference(i, None, graph.tensors[tensor].name, *_distance(result, ends[tensor], tolerance))
+        for i, (tensor, result) in enumerate(zip(graph.outputs, model(*arrays), strict=True))
+    ]
+    return Comparison(against, tuple(nodes), tuple(outputs))
+
+
+def _absorbed(graph: Subgraph, index: int, remaining: Container[int]) -> list[int]:
+    """The results of the removed nodes that followed a node. A pass may have given it their work."""
+    reached = set(graph.nodes[index].outputs)
+    found: list[int] = []
+    for i, node in enumerate(graph.nodes[index + 1 :], index + 1):
+        if i not in remaining and not reached.isdisjoint(node.inputs):
+            reached.update(node.outputs)
+            found += node.outputs
+    return found
+
+
+def _closest(ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray], tolerance: float) -> list[_Distance]:
+    """How far each of our values is from the tensor that it is most like, least first.
+
+    After a user's passes only the node is known, not which tensor a value stands for. One that fits none is left out.
+    """
+    found = []
+    for values in ours:
+        fitting = [(held, tensor) for tensor in theirs if (held := _held_as(values, tensor)) is not None]
+        if fitting:
+            found.append(min((_distance(held, tensor, tolerance) for held, tensor in fitting), key=_DIFFERING))
+    return sorted(found, key=_DIFFERING)
+
+
+def _held_as(values: np.ndarray, tensor: np.ndarray) -> np.ndarray | None:
+    """The values in a tensor's shape and type. TOSA holds uint8 as int8 less 128, and may hold int64 as int32."""
+    if values.size != tensor.size:
+        return None
+    values = values.reshape(tensor.shape)
+    match values.dtype.name, tensor.dtype.name:
+        case "int8", "uint8":
+            return values.view(np.uint8) ^ 128
+        case "int32", "int64":
+            return values.astype(np.int64)
+    return values if values.dtype == tensor.dtype else None
+
+
+def _computed_constants(graph: Subgraph) -> set[int]:
+    constants = {i for i, tensor in enumerate(graph.tensors) if tensor.data is not None}
+    for node in graph.nodes:
+        if constants.issuperset(node.inputs):
+            constants.update(node.outputs)
+    return constants
+
+
+def _distance(ours: np.ndarray, theirs: np.ndarray, tolerance: float) -> _Distance:
+    if ours.shape != theirs.shape:
+        return _Distance(theirs.size, max(theirs.size, 1), np.inf)
+    unequal = (ours != theirs) & ((ours == ours) | (theirs == theirs))  # NaN equals NaN
+    gaps = np.abs(ours[unequal].astype(np.result_type(ours, np.float64)) - theirs[unequal])
+    gaps[np.isnan(gaps)] = np.inf
+    allowed = tolerance * np.abs(theirs[np.isfinite(theirs)]).max(initial=1e-6) if theirs.dtype.kind in "fc" else -1
+    return _Distance(theirs.size, int((gaps > allowed).sum()), float(gaps.max(initial=0)))
+
+
+def _total(distances: Sequence[_Distance]) -> _Distance:
+    values = sum(distance.values for distance in distances)
+    differing = sum(distance.differing for distance in distances)
+    return _Distance(values, differing, max((distance.largest for distance in distances), default=0.0))

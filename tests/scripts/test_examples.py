@@ -1,0 +1,43 @@
+"""The scripts in scripts/examples."""
+
+import re
+import subprocess
+import sys
+
+import numpy as np
+from reference import litert, random
+from samples import DIGITS, ROOT
+
+EXAMPLES = ROOT / "scripts" / "examples"
+REFERENCE = litert(DIGITS.read_bytes())
+
+
+def run(name, *arguments):
+    return subprocess.check_output([sys.executable, EXAMPLES / f"{name}.py", *arguments], text=True)
+
+
+def test_compile_and_run():
+    assert f"output probabilities {REFERENCE(np.zeros((1, 8, 8, 1), np.int8))[0]}" in run("compile_and_run")
+
+
+def test_dump_stages(tmp_path):
+    assert re.search(r"tfl: .*'tfl.conv_2d': 2.*\nnamed: .*'tfl.activation': 2", run("dump_stages", tmp_path))
+    assert len(list(tmp_path.iterdir())) == 7
+
+
+def test_write_a_pass():
+    probabilities, logits = (list(map(int, re.findall(r"-?\d+", line))) for line in run("write_a_pass").splitlines())
+    assert np.argmax(probabilities) == np.argmax(logits) == 1
+    assert min(probabilities) == -128 < min(logits)
+
+
+def test_score_with_dask(tmp_path):
+    np.save(tmp_path / "inputs.npy", inputs := random((200, 8, 8, 1), "int8"))
+    counts = np.bincount([REFERENCE(x[None])[0].argmax() for x in inputs])
+    assert run("score_with_dask", DIGITS, tmp_path / "inputs.npy") == f"inputs in each class: {counts.tolist()}\n"
+
+
+def test_try_tiles():
+    printed = run("try_tiles")
+    assert re.search(r"\(2, 16\) +[\d.]+ µs  matmul_i8_\w+_2x16", printed)
+    assert "the schedule of Convolution2d:2: expected a tile of" in printed
