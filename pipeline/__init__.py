@@ -3,19 +3,35 @@
 The names in `__all__` are the public interface, which docs/reference.md describes. Submodules may change.
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from .api import build, check, compare, compile, default_passes, load, lower, profile, report, run_passes, save
-from .dialects.errors import Error
+from .dialects.errors import Error, NodeSupport
 from .dialects.limits import limits
+from .dialects.signature import Quantization, TensorInfo
+from .host import mlir_libraries
 from .interpreter import Interpreter, OpResolverType, load_delegate
 from .runtime import CompiledModel
+
+if TYPE_CHECKING:
+    from .tools.comparison import Comparison, Difference
+    from .tools.profiling import KernelTime, Profile
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Comparison",
     "CompiledModel",
+    "Difference",
     "Error",
     "Interpreter",
+    "KernelTime",
+    "NodeSupport",
     "OpResolverType",
+    "Profile",
+    "Quantization",
+    "TensorInfo",
     "build",
     "check",
     "compare",
@@ -30,3 +46,24 @@ __all__ = [
     "run_passes",
     "save",
 ]
+
+_ON_DEMAND = {
+    "Comparison": ".tools.comparison",
+    "Difference": ".tools.comparison",
+    "KernelTime": ".tools.profiling",
+    "Profile": ".tools.profiling",
+}
+"""The modules of the names that running a model does not need. They may import MLIR."""
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name: str) -> Any:
+        if name not in _ON_DEMAND:
+            raise AttributeError(f"module 'tosajit' has no attribute '{name}'")
+        with mlir_libraries.in_use():
+            return getattr(import_module(_ON_DEMAND[name], __name__), name)

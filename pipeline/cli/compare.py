@@ -1,9 +1,7 @@
 """`tosajit compare`."""
 
-from __future__ import annotations
-
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -20,11 +18,8 @@ from .arguments import (
     input_paths,
 )
 from .inputs import InputReader
-from .output import print_json, print_table, printable
+from .output import print_json, print_table
 from .settings import TO_RUN, takes
-
-if TYPE_CHECKING:
-    from ..tools.comparison import Comparison, Difference
 
 Peer = StrEnum("Peer", ["reference", "xnnpack"])
 
@@ -51,24 +46,5 @@ def compare(
     if json:
         print_json(result.to_dict())
     else:
-        rows = [(node.index, node.operator, node.name, *_figures(node)) for node in result.nodes]
-        rows += [("", "output", output.name, *_figures(output)) for output in result.outputs]
-        print_table([">Node", "Operator", "Layer", ">Values", ">Differ", ">By at most"], rows)
-        print(f"\n{printable(_verdict(result))}")
+        print_table(*result._table())
     raise typer.Exit(0 if result.matches else 1)
-
-
-def _figures(difference: Difference) -> tuple[str, ...]:
-    if not difference.values and not difference.differing:
-        return "-", "-", "-"
-    return f"{difference.values:,}", f"{difference.differing:,}", f"{difference.largest:.3g}"
-
-
-def _verdict(result: Comparison) -> str:
-    peer = "XNNPACK" if result.against == "xnnpack" else "LiteRT's reference kernels"
-    if first := result.first:
-        amount = f"{first.differing:,} of {first.values:,} values, by at most {first.largest:.3g}"
-        return f"The first node that differs from {peer} is {first.index} {first.operator} ({first.name}): {amount}"
-    if result.matches:
-        return f"No node differs from {peer}"
-    return f"No node differs from {peer} when each stores its result, but an output of the fused model does"

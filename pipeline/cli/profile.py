@@ -30,18 +30,5 @@ def profile(
         write_file(trace, dumps(result.chrome_trace()))
     if json:
         print_json(result.to_dict())
-        return
-    rows = [
-        (
-            " ".join(k.layers),
-            k.kernel,
-            f"{k.us:,.1f}",
-            f"{k.us / (result.total_us or 1):.0%}",
-            *((f"{k.macs:,}", f"{k.gops:.1f}", f"{k.share:.0%}") if k.gops else ()),
-        )
-        for k in (sorted(result.kernels, key=lambda k: -k.us)[:top] if top else result.kernels)
-    ]
-    print_table(["Layers", "Kernel", ">µs", ">Time", ">Multiply-adds", ">Gop/s", ">Of limit"], rows)
-    print(f"\n{result.total_us:,.1f} µs in {len(result.kernels)} kernels")
-    for dtype, gops in result.limits.items():
-        print(f"One core's measured limit in {dtype} is {gops:.0f} Gop/s")
+    else:
+        print_table(*result._table(top))

@@ -24,6 +24,7 @@ from ..options import Watch
 from ..request import Request
 from ..tflite import reader
 from ..tflite.records import Subgraph
+from .tables import Table, Tabular
 from .timing import sample_inputs
 
 
@@ -40,8 +41,8 @@ class Difference:
     """In stored units: steps of the scale, for a quantized tensor. Infinite for another shape, or NaN on one side."""
 
 
-@dataclass(frozen=True)
-class Comparison:
+@dataclass(frozen=True, repr=False)
+class Comparison(Tabular):
     against: str
     nodes: tuple[Difference, ...]
     """From a compilation that stores every node's result, and so fuses no two nodes."""
@@ -64,6 +65,26 @@ class Comparison:
             return {name: None if value == np.inf else value for name, value in fields}
 
         return asdict(self, dict_factory=finite) | {"first": self.first and self.first.index, "matches": self.matches}
+
+    def _table(self) -> Table:
+        rows: list[Sequence[object]] = [(node.index, node.operator, node.name, *_figures(node)) for node in self.nodes]
+        rows += [("", "output", output.name, *_figures(output)) for output in self.outputs]
+        return Table([">Node", "Operator", "Layer", ">Values", ">Differ", ">By at most"], rows, [self._verdict()])
+
+    def _verdict(self) -> str:
+        peer = "XNNPACK" if self.against == "xnnpack" else "LiteRT's reference kernels"
+        if first := self.first:
+            amount = f"{first.differing:,} of {first.values:,} values, by at most {first.largest:.3g}"
+            return f"The first node that differs from {peer} is {first.index} {first.operator} ({first.name}): {amount}"
+        if self.matches:
+            return f"No node differs from {peer}"
+        return f"No node differs from {peer} when each stores its result, but an output of the fused model does"
+
+
+def _figures(difference: Difference) -> tuple[str, ...]:
+    if not difference.values and not difference.differing:
+        return "-", "-", "-"
+    return f"{difference.values:,}", f"{difference.differing:,}", f"{difference.largest:.3g}"
 
 
 class _Distance(NamedTuple):

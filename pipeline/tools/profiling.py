@@ -16,6 +16,7 @@ from tosajit.dialects.names import nodes_of
 from ..native.code import NativeCode
 from ..program import Step
 from ..runtime import CompiledModel
+from .tables import Table, Tabular
 from .timing import bound_frame
 
 _MOST_RUNS = 2000
@@ -46,8 +47,8 @@ class KernelTime:
     """The layer whose multiply-adds it computes."""
 
 
-@dataclass(frozen=True)
-class Profile:
+@dataclass(frozen=True, repr=False)
+class Profile(Tabular):
     total_us: float
     kernels: tuple[KernelTime, ...]
     """In the order in which they run."""
@@ -60,7 +61,8 @@ class Profile:
 
     def chrome_trace(self) -> dict[str, Any]:
         """One typical call in the Trace Event Format, for Perfetto or chrome://tracing. Write it as JSON."""
-        events, start = [], 0.0
+        events = []
+        start = 0.0
         for kernel in self.kernels:
             name = " ".join(kernel.layers) or kernel.kernel
             events.append(
@@ -68,6 +70,22 @@ class Profile:
             )
             start += kernel.us
         return {"traceEvents": events, "displayTimeUnit": "ns"}
+
+    def _table(self, top: int | None = None) -> Table:
+        """With `top`, only the slowest kernels, slowest first."""
+        rows = [
+            (
+                " ".join(k.layers),
+                k.kernel,
+                f"{k.us:,.1f}",
+                f"{k.us / (self.total_us or 1):.0%}",
+                *((f"{k.macs:,}", f"{k.gops:.1f}", f"{k.share:.0%}") if k.gops else ("", "", "")),
+            )
+            for k in (sorted(self.kernels, key=lambda k: -k.us)[:top] if top else self.kernels)
+        ]
+        notes = [f"{self.total_us:,.1f} µs in {len(self.kernels)} kernels"]
+        notes += [f"One core's measured limit in {dtype} is {gops:.0f} Gop/s" for dtype, gops in self.limits.items()]
+        return Table(["Layers", "Kernel", ">µs", ">Time", ">Multiply-adds", ">Gop/s", ">Of limit"], rows, notes)
 
 
 def measure(model: CompiledModel, inputs: Sequence[ArrayLike] | None, seconds: float) -> Profile:
@@ -91,7 +109,8 @@ def _arithmetic(step: Step) -> str:
 
 def _step_times(model: CompiledModel, inputs: Sequence[ArrayLike] | None, seconds: float) -> list[float]:
     """Microseconds for each step: the mean over the middle half of the runs, ranked by their total."""
-    frame, runs = bound_frame(model, inputs), list[np.ndarray]()
+    frame = bound_frame(model, inputs)
+    runs: list[np.ndarray] = []
     frame.run()
     first_tick, start = _tick(), time.perf_counter()
     while len(runs) < 4 or (time.perf_counter() < start + seconds and len(runs) < _MOST_RUNS):
