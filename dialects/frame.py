@@ -6,7 +6,7 @@ from enum import IntEnum
 ENTRY = "tosajit_run"
 
 STOPPED = -1
-"""The status of a run that leaves its loops early. It does not change the state."""
+"""The status of a run that ends early. It does not change the state."""
 
 
 class Slot(IntEnum):
@@ -27,6 +27,9 @@ class Slot(IntEnum):
     """An i32. Unless it is 0, loops take their estimated cycles from it, and stop when it runs out."""
     STATUS = 8
     """An i32, which starts as 0. A step that fails sets it to its own number, counted from 1."""
+    CALLBACK = 9
+    """A function that runs a user's. It takes pointer-sized words: the step's number, then the addresses of its output
+    and of its inputs."""
 
 
 @dataclass(frozen=True)
@@ -45,3 +48,7 @@ class Step:
     """The layer to name if it fails."""
     fault: str
     """How it can fail, if it can."""
+    callback: str = ""
+    """If it gives a result of a user's NumPy function, the `CustomNode` as JSON."""
+    result: int = 0
+    """Which of those results."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from .custom_ops import CustomOp
 from .target import Target
 
 PassLike = str | Callable[[Any], object]
@@ -39,6 +40,7 @@ class Options:
     passes: tuple[PassLike, ...] = ()
     schedule: tuple[tuple[str, Tuning], ...] = ()
     """By layer name."""
+    custom_ops: tuple[CustomOp, ...] = ()
 
     @cached_property
     def _tunings(self) -> dict[str, Tuning]:

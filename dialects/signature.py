@@ -1,5 +1,6 @@
 """What a model takes and gives. These records load without MLIR."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,6 +35,10 @@ class TensorInfo:
     shape: tuple[int, ...]
     dtype: np.dtype
     quantization: Quantization | None = None
+
+    @property
+    def bytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
 
     def __str__(self) -> str:
         return f"{self.dtype}{list(self.shape)}"

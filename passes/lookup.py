@@ -11,6 +11,7 @@ from tosajit.dialects.errors import InputError, ModelError
 from tosajit.dialects.modules import SAVED_STAGES, describe
 from tosajit.dialects.options import PassLike
 from tosajit.dialects.records import RecordError, decode, split_options
+from tosajit.dialects.tosa import isolate_regions
 
 from .base import Pass
 from .sequence import BY_NAME, BY_STAGE
@@ -74,5 +75,6 @@ def _upstream(text: str, context: ir.Context) -> Foreign:
             manager.run(module.operation)
         except ir.MLIRError as error:
             raise ModelError(f"the pass {text} failed: {describe(error)}") from None
+        isolate_regions(module)
 
     return Foreign(text, run)

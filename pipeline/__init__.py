@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .api import build, check, compare, compile, default_passes, load, lower, profile, report, run_passes, save
+from .dialects.custom_ops import CustomNode
 from .dialects.errors import Error, NodeSupport
 from .dialects.limits import limits
 from .dialects.signature import Quantization, TensorInfo
@@ -15,6 +16,7 @@ from .interpreter import Interpreter, OpResolverType, load_delegate
 from .runtime import CompiledModel
 
 if TYPE_CHECKING:
+    from . import tosa
     from .tools.comparison import Comparison, Difference
     from .tools.profiling import KernelTime, Profile
 
@@ -23,6 +25,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Comparison",
     "CompiledModel",
+    "CustomNode",
     "Difference",
     "Error",
     "Interpreter",
@@ -45,6 +48,7 @@ __all__ = [
     "report",
     "run_passes",
     "save",
+    "tosa",
 ]
 
 _ON_DEMAND = {
@@ -52,6 +56,7 @@ _ON_DEMAND = {
     "Difference": ".tools.comparison",
     "KernelTime": ".tools.profiling",
     "Profile": ".tools.profiling",
+    "tosa": ".tosa",
 }
 """The modules of the names that running a model does not need. They may import MLIR."""
 
@@ -66,4 +71,5 @@ if not TYPE_CHECKING:  # or a type checker would accept any name
         if name not in _ON_DEMAND:
             raise AttributeError(f"module 'tosajit' has no attribute '{name}'")
         with mlir_libraries.in_use():
-            return getattr(import_module(_ON_DEMAND[name], __name__), name)
+            module = import_module(_ON_DEMAND[name], __name__)
+        return module if name == "tosa" else getattr(module, name)

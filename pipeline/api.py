@@ -13,7 +13,7 @@ from tosajit.dialects.options import PassLike
 from .backends import checked_backends
 from .host import mlir_libraries
 from .host.files import AnyPath, write_file
-from .options import InputShapes, checked_shapes
+from .options import CustomOps, InputShapes, checked_shapes
 from .request import Request, Settings, options_of, takes_settings, watch_of
 from .runtime import CompiledModel
 from .sources import Model, read_source
@@ -41,6 +41,7 @@ def compile(model: Model, *, backends: Sequence[str] = ("jit",), **settings: Unp
         opt_level: 0 for plain loops, an independent and slow path; otherwise vector kernels.
         passes: What to run first: names of passes, and functions that change a module. Whatever remains follows.
         schedule: By layer name, any of `tile`, `strip`, `winograd`, `fuse` and `merge_pixels`.
+        custom_ops: By operator, a function of NumPy arrays, or one that `tosajit.tosa.lowering` marks.
         cache: Whether to look in the disk cache and add to it, as is the default.
         dump_dir: A folder that gets one file for each stage.
         time_passes: Whether to print the time of each pass to standard error.
@@ -142,6 +143,7 @@ def check(
     *,
     input_shapes: InputShapes | None = None,
     signature: str | None = None,
+    custom_ops: CustomOps | None = None,
     profiles: Sequence[str] | None = None,
     extensions: Sequence[str] | None = None,
     level: str | None = None,
@@ -157,11 +159,12 @@ def check(
 
     target = TosaTarget.of(profiles, extensions, level)
     backends = checked_backends(backends)
-    recipe = Request.of(model, {"input_shapes": input_shapes, "signature": signature, "cache": False}).recipe
+    settings: Settings = {"input_shapes": input_shapes, "signature": signature, "custom_ops": custom_ops}
+    recipe = Request.of(model, settings | {"cache": False}).recipe
     if backends[0] == "jit":
         falls_back = len(backends) > 1 and recipe.source.kind == "tflite"
         try:
-            nodes = driver.check(recipe.source, recipe.input_shapes, signature, target)
+            nodes = driver.check(recipe.source, recipe.input_shapes, recipe.options, target)
             if not falls_back or all(node.supported for node in nodes):
                 return nodes
         except UnsupportedError:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tosajit.dialects.custom_ops import CustomOp, Function
 from tosajit.dialects.errors import InputError
 from tosajit.dialects.options import Options, PassLike, Tuning
 from tosajit.dialects.records import RecordError, decode
@@ -18,6 +19,9 @@ InputShapes = Mapping[Any, Sequence[int]]
 
 Schedules = Mapping[str, Mapping[str, Any]]
 """By layer name, the fields of `Tuning`."""
+
+CustomOps = Mapping[str, Function]
+"""By a custom operator's code or a built-in's name, a NumPy function or a lowering."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ def checked_options(
     *,
     passes: Any = (),
     schedule: Any = None,
+    custom_ops: Any = None,
     **internal: Any,
 ) -> Options:
     if opt_level not in (0, 1, 2, 3):
@@ -47,7 +52,10 @@ def checked_options(
         raise InputError(f"signature: expected a name, found {signature!r}")
     listed = checked_passes(passes)
     tunings = _checked_schedule(schedule)
-    return Options(target or host(), opt_level, signature, passes=listed, schedule=tunings, **internal)
+    defined = checked_custom_ops(custom_ops)
+    return Options(
+        target or host(), opt_level, signature, passes=listed, schedule=tunings, custom_ops=defined, **internal
+    )
 
 
 def checked_passes(passes: Any) -> tuple[PassLike, ...]:
@@ -71,6 +79,16 @@ def _checked_schedule(schedule: Any) -> tuple[tuple[str, Tuning], ...]:
         except RecordError as error:
             raise InputError(f"the schedule of {layer}: {error}") from None
     return tuple(sorted(tunings, key=lambda pair: pair[0]))
+
+
+def checked_custom_ops(custom_ops: Any) -> tuple[CustomOp, ...]:
+    if not isinstance(custom_ops, Mapping | None):
+        raise InputError(f"custom_ops: expected a dictionary of functions by operator, found {custom_ops!r}")
+    given = custom_ops or {}
+    for name, function in given.items():
+        if not isinstance(name, str) or not callable(function):
+            raise InputError(f"custom_ops: expected an operator's name and a function, found {name!r}: {function!r}")
+    return tuple(CustomOp.of(name, given[name]) for name in sorted(given))
 
 
 def checked_threads(threads: Any) -> int:

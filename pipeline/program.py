@@ -35,3 +35,4 @@ class Program:
     """For each thread."""
     threaded: bool
     has_loops: bool
+    """Whether it has one that could run for ever without calling back into Python."""

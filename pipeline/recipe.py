@@ -23,14 +23,17 @@ class Recipe:
     cached: bool = True
 
     def program(self, watch: Watch = _UNWATCHED) -> Program:
-        """From the cache, unless the compilation is to be watched. No key can stand for a user's function."""
+        """From the cache, unless the compilation is to be watched.
+
+        No key can stand for a user's function, so code is stored only if none ran while it was made.
+        """
         with compiling():
             cached = self.cached and not any(map(callable, self.options.passes))
             key = cached and cache.key_of(self.source.digest, self.input_shapes, self.options)
             if key and not watch and (found := cache.fetch(key)):
                 return found
         program = self._build(watch)
-        if key:
+        if key and not any(custom.shaped_code for custom in self.options.custom_ops):
             cache.store(key, program)
         return program
 

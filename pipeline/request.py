@@ -11,7 +11,7 @@ from tosajit.dialects.target import Target
 
 from .host.cpus import resolve_target, runnable
 from .host.files import AnyPath
-from .options import InputShapes, Schedules, Watch, checked_options, checked_shapes, checked_threads
+from .options import CustomOps, InputShapes, Schedules, Watch, checked_options, checked_shapes, checked_threads
 from .recipe import Recipe
 from .runtime import CompiledModel
 from .sources import Model, read_source
@@ -31,6 +31,7 @@ class Settings(TypedDict, total=False):
     opt_level: int
     passes: Iterable[PassLike]
     schedule: Schedules | None
+    custom_ops: CustomOps | None
     cache: bool
     dump_dir: AnyPath | None
     time_passes: bool
@@ -45,6 +46,7 @@ DEFAULTS: Settings = {
     "opt_level": 2,
     "passes": (),
     "schedule": None,
+    "custom_ops": None,
     "cache": True,
     "dump_dir": None,
     "time_passes": False,
@@ -86,6 +88,7 @@ def options_of(settings: Settings, **internal: Any) -> Options:
         threaded=checked_threads(settings["threads"]) > 1,
         passes=settings["passes"],
         schedule=settings["schedule"],
+        custom_ops=settings["custom_ops"],
         **internal,
     )
 

@@ -18,6 +18,7 @@ from tosajit.dialects.signature import TensorInfo
 
 from .host.locks import new_lock
 from .host.system import cores
+from .native.callbacks import Callback, with_callbacks
 from .native.code import NativeCode, aligned_bytes
 from .native.threads import Pool
 from .program import Program
@@ -60,8 +61,13 @@ class Frame:
         self._status = slots[Slot.STATUS :].view(np.int32)
         self._bound: tuple[np.ndarray, ...] = ()
         entry: Any = model._code.function(ENTRY)
-        native = partial(entry, ctypes.c_void_p(slots.ctypes.data))
-        self.call: Callable[[], int] = partial(_interruptibly, native, slots) if program.has_loops else native
+        native: Callable[[], int] = partial(entry, ctypes.c_void_p(slots.ctypes.data))
+        if model._callbacks:  # a second start would call them twice
+            native = partial(_in_another_thread, native, slots) if program.has_loops else native
+            native = partial(with_callbacks, native, slots, model._callbacks)
+        elif program.has_loops:
+            native = partial(_interruptibly, native, slots)
+        self.call: Callable[[], int] = native
         """Run, and return the status. Any but 0 goes to `failure`."""
 
     def bind(self, inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray]) -> None:
@@ -90,11 +96,16 @@ def _interruptibly(native: Callable[[], int], slots: np.ndarray) -> int:
     if threading.current_thread() is not threading.main_thread():
         return native()
     slots[Slot.FUEL] = _FUEL
-    outcome, slots[Slot.FUEL] = native(), 0
-    if outcome != STOPPED:
-        return outcome
+    outcome = native()
+    slots[Slot.FUEL] = 0
+    return _in_another_thread(native, slots) if outcome == STOPPED else outcome
+
+
+def _in_another_thread(native: Callable[[], int], slots: np.ndarray) -> int:
     status = slots[Slot.STATUS :].view(np.int32)
     status[0] = 0
+    if threading.current_thread() is not threading.main_thread():
+        return native()
     finished = threading.Lock()
     finished.acquire()
 
@@ -124,6 +135,8 @@ class CompiledModel:
 
     def __init__(self, program: Program, threads: int = 1, recipe: Recipe | None = None) -> None:
         self._recipe, self._asked_threads = recipe, threads
+        custom_ops = recipe.options.custom_ops if recipe else ()
+        self._callbacks = {i: Callback(step, custom_ops) for i, step in enumerate(program.steps, 1) if step.callback}
         self._code = NativeCode(*program.objects)
         if os.environ.get("TOSAJIT_PERF_MAP", "0") not in ("", "0"):
             from .native import perf_map

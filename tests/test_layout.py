@@ -6,7 +6,7 @@ from importlib.util import resolve_name
 
 from samples import ROOT
 
-ORDER = """cli interpreter api tools backends request runtime recipe compiler formats cache tflite native llvm
+ORDER = """cli interpreter tosa api tools backends request runtime recipe compiler formats cache tflite native llvm
 program sources options foreign host passes dialects""".split()  # noqa: SIM905
 """docs/architecture.md says what each is."""
 

@@ -17,6 +17,7 @@ Passes share it as typed objects. It becomes MLIR only for a dump or a user's pa
 from .buffers import ALIGNMENT, MOST_ELEMENTS, Buffer, Ref, Space, aligned
 from .builder import Builder, expand
 from .computations import (
+    Callback,
     Computation,
     Depthwise,
     Fourier,

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
+
+from ..custom_ops import CustomNode
+from .buffers import Ref
 
 Pair = tuple[int, int]
 
@@ -172,4 +175,28 @@ class Plain(Computation):
     callee: str
 
 
-COMPUTATIONS = (Map, Reduce, Pad, Pool, Depthwise, Matmul, Resize, Gather, Scatter, Fourier, Plain)
+@dataclass(frozen=True)
+class Callback(Computation):
+    """Gives one result of a user's NumPy function. Its operands are numbered.
+
+    The first result's kernel calls the function. Each other's reads the first result, and so comes after that call.
+    """
+
+    node: str
+    """A `CustomNode` as JSON."""
+    result: int = 0
+
+    def problem(self, operands: Sequence[Ref], output: Ref) -> str:
+        """Why the runtime, which goes by the node, would not stay inside these tensors. Empty if it would."""
+        try:
+            inputs, outputs = CustomNode._from_json(self.node)._passed
+            stated = [*(outputs[:1] if self.result else inputs), outputs[self.result]]
+        except (IndexError, RecursionError, TypeError, ValueError):
+            return f"expected a node with a result {self.result}, found {str(self.node)[:200]}"
+        found = [ref.view.size * ref.element.bytes for ref in (*operands, output) if ref.view.is_contiguous]
+        are_numbers = all(x.dtype.kind in "biufc" and min(x.shape, default=1) > 0 for x in stated)
+        fits = are_numbers and len(operands) + 1 == len(stated) and found == [x.bytes for x in stated]
+        return "" if fits else f"expected dense tensors that hold {', '.join(map(str, stated))}"
+
+
+COMPUTATIONS = (Map, Reduce, Pad, Pool, Depthwise, Matmul, Resize, Gather, Scatter, Fourier, Plain, Callback)

@@ -9,6 +9,7 @@ from ..target import Target
 from ..tosa.arithmetic import ELEMENTWISE
 from .buffers import ALIGNMENT, Ref, Space
 from .computations import (
+    Callback,
     Depthwise,
     Fourier,
     Gather,
@@ -116,7 +117,10 @@ def _verify_ref(ref: Ref) -> None:
 def _verify_kernel(kernel: Kernel, target: Target) -> None:
     computation = kernel.computation
     check(kernel.output.buffer.space not in (Space.INPUT, Space.WEIGHTS), "it writes an input or weights")
-    if not isinstance(computation, Plain):
+    if isinstance(computation, Callback):
+        problem = computation.problem(list(kernel.operands.values()), kernel.output)
+        check(not problem, problem)
+    elif not isinstance(computation, Plain):
         roles = [role for role in computation.roles if role in kernel.operands or role not in _OPTIONAL_ROLES]
         check(list(kernel.operands) == roles, f"expected the operands {roles}, found {list(kernel.operands)}")
     has_body = computation.is_anchor or isinstance(computation, Map | Reduce)
@@ -125,8 +129,8 @@ def _verify_kernel(kernel: Kernel, target: Target) -> None:
         _verify_body(kernel, kernel.body)
     if isinstance(computation, Sliding):
         _verify_window(kernel, computation)
-    if kernel.schedule and (problem := schedule_problem(kernel, kernel.schedule, target)):
-        raise ModelError(problem)
+    if kernel.schedule and (reason := schedule_problem(kernel, kernel.schedule, target)):
+        raise ModelError(reason)
     check(kernel.schedule or not kernel.packing, "expected a schedule beside the packing")
     for role, shape in _expected_shapes(kernel).items():
         found = kernel.output.shape if role == "output" else role in kernel.operands and kernel.operands[role].shape

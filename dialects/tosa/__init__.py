@@ -5,7 +5,7 @@ not fit with an `UnsupportedError`, and folds when its operands are constants.
 """
 
 # isort: skip_file
-from .control import cond_if, while_loop
+from .control import cond_if, isolate_regions, while_loop
 from .elementwise import (
     abs_, cast, ceil, clamp, clz, cos, equal, erf, exp, floor, log, logical_shift_right, maximum, minimum, mul, pow_,
     reciprocal, rescale, rsqrt, select, shift_right, sigmoid, sin, table, tanh,
@@ -16,4 +16,4 @@ from .layout import (
 )  # fmt: skip
 from .reductions import Window, argmax, avg_pool2d, convolve, matmul, max_pool2d, reduce, resize, transpose_conv2d
 from .spectral import rfft2d
-from .tensor import Shape, Tensor, Value, arange, constant, custom, folding_everything, wrap
+from .tensor import Shape, Tensor, Value, arange, constant, custom, exact_constant, folding_everything, wrap

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from mlir import ir
 
 from ..errors import require
-from ..modules import create, operations
+from ..modules import create, operations, walk
 from .tensor import Tensor, wrap
 
 Region = Callable[[list[Tensor]], Sequence[Tensor]]
@@ -63,3 +63,27 @@ def _capture(blocks: Sequence[ir.Block]) -> list[ir.Value]:
             for i, value in enumerate(op.operands):
                 op.operands[i] = arguments.get(value, value)
     return outside
+
+
+def isolate_regions(module: ir.Module) -> None:
+    """Give each region its own copy of the constants that it reads from outside, and of what follows from them alone.
+
+    TOSA demands that regions be isolated, but its ops do not tell MLIR so, and `cse` shares values across their edge.
+    """
+    for holder in [op for op in walk(module.operation) if op.name in ("tosa.cond_if", "tosa.while_loop")]:
+        for region in holder.regions:
+            for block in region.blocks:
+                copies: dict[ir.Value, ir.Value] = {}
+                for op in operations(block):
+                    _read_copies(op, block, copies)
+
+
+def _read_copies(op: ir.Operation, block: ir.Block, copies: dict[ir.Value, ir.Value]) -> None:
+    for position, value in enumerate(op.operands):
+        if isinstance(value, ir.BlockArgument) or value.owner.operation.block == block:
+            continue
+        if value not in copies:
+            copy = value.owner.operation.clone(ir.InsertionPoint(op)).operation
+            copies |= zip(value.owner.results, copy.results, strict=True)
+            _read_copies(copy, block, copies)
+        op.operands[position] = copies[value]

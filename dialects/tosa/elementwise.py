@@ -13,14 +13,15 @@ from ..errors import require
 from . import arithmetic
 from .arithmetic import ELEMENTWISE
 from .layout import broadcast_shape, widen, with_rank
-from .tensor import OPERATORS, Tensor, Value, constant, emit, enumerator
+from .tensor import LOAN, OPERATORS, Tensor, Value, constant, emit, enumerator, exact_constant
 
 
 def _alike(*values: Value) -> list[Tensor]:
     """Tensors of one element type."""
     elements = list(dict.fromkeys(value.element for value in values if isinstance(value, Tensor)))
     require(len(elements) == 1, f"expected operands of one type, found {' and '.join(elements)}")
-    return [value if isinstance(value, Tensor) else constant(value, elements[0]) for value in values]
+    make = constant if LOAN.get() is None else exact_constant
+    return [value if isinstance(value, Tensor) else make(value, elements[0]) for value in values]
 
 
 def _broadcasting(
@@ -33,8 +34,9 @@ def _broadcasting(
 ) -> Tensor:
     shape = broadcast_shape(*(x.shape for x in operands))
     ranked = [with_rank(x, len(shape)) for x in operands]
-    element, fold = element or operands[-1].element, fold or ELEMENTWISE[name]
-    return emit(name, [*ranked, *extra], shape, element, fold, **attributes)
+    return emit(
+        name, [*ranked, *extra], shape, element or operands[-1].element, fold or ELEMENTWISE[name], **attributes
+    )
 
 
 def _unary(name: str, x: Tensor) -> Tensor:

@@ -115,8 +115,9 @@ def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
     parts = [part for part in parts if part.shape[axis]] or [first]
     if len(parts) == 1:
         return parts[0]
-    if all(part.narrow is not None for part in parts):
-        return widen(concat([part.narrow or part for part in parts], axis))
+    narrow = [part.narrow for part in parts if part.narrow is not None]
+    if len(narrow) == len(parts):
+        return widen(concat(narrow, axis))
     if len(parts) > _MAX_LIST:
         return concat([concat(parts[i : i + _MAX_LIST], axis) for i in range(0, len(parts), _MAX_LIST)], axis)
     return emit("concat", parts, shape, first.element, lambda *arrays: np.concatenate(arrays, axis), axis=i32(axis))

@@ -166,7 +166,7 @@ def _weighted(
 ) -> Tensor:
     x, weights, bias = operands
     element = _ACCUMULATORS.get(x.element, x.element)
-    bias = bias or constant([0], element)
+    bias = constant([0], element) if bias is None else bias
     require(bias.size in (1, shape[-1]), f"expected a bias of {shape[-1]} values, found {list(bias.shape)}")
     inputs = [x, weights, reshape(bias, (-1,)), *_zero_points((x, weights), zero_points)]
     return emit(name, inputs, shape, element, acc_type=element_type(element), **attributes)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +15,7 @@ from mlir import ir
 from numpy.typing import ArrayLike
 
 from ..attributes import NUMPY_TYPES, dense, element_of, element_type, to_attribute
-from ..errors import UnsupportedError
+from ..errors import UnsupportedError, require
 from ..limits import limits, spend, spend_briefly
 from ..locations import named
 from ..modules import create
@@ -29,6 +29,9 @@ WIDE = ("i64",)
 _FOLD_GROWTH = 1 << 16  # folding may add this many elements to what the file held; a larger result is computed
 _folds_everything = ContextVar("folds_everything", default=False)
 
+LOAN: ContextVar[object] = ContextVar("loan", default=None)
+"""While a user's function builds, what stands for that one call."""
+
 Shape = tuple[int, ...]
 
 
@@ -39,13 +42,15 @@ class Tensor:
     shape: Shape
     element: str
     """`i1`, `i8`, `i16`, `i32`, `i48`, `i64` or `f32`."""
-    value: ir.Value | None = None
+    value: ir.Value | None = field(default=None, repr=False)
     data: np.ndarray | None = None
     """The values, when they are known. A constant becomes an op only where a computed op uses it."""
     layer: str | None = None
     """The name of a constant."""
-    narrow: Tensor | None = None
+    narrow: Tensor | None = field(default=None, repr=False)
     """For an `i64`: an `i32` with the same values, which keeps indices in standard TOSA."""
+    loan: object = field(default_factory=LOAN.get, repr=False)
+    """The call of a user's function in which it was made. Outside that call its value may have been freed."""
 
     __array_ufunc__ = None  # so that `array * tensor` comes here
 
@@ -72,10 +77,17 @@ class Tensor:
         spend("generated_bytes", self.data.nbytes, what, once=(attribute := dense(self.data, self.element)))
         return attribute
 
+    def require_current(self) -> None:
+        is_current = self.value is None or self.loan is LOAN.get()
+        require(is_current, "expected a tensor of this call, found one that was kept from another")
+
     def use(self) -> ir.Value:
         """The SSA value. A constant is emitted at each use, so it is always in the region that reads it."""
+        self.require_current()
         if self.value is not None:
             return self.value
+        if self.loan is not LOAN.get():  # its attribute may belong to another context
+            return replace(self, loan=LOAN.get()).use()
         with named(self.layer) if self.layer else ir.Location.current:
             if not self.size:  # TOSA has no empty tensors, but a model may return one
                 return create("tensor.empty", (), [self.type]).result
@@ -84,6 +96,11 @@ class Tensor:
                 words = constant(np.ascontiguousarray(self.data).reshape(-1).view(np.int32))
                 return custom("const", [words], [(self.shape, self.element)])[0].use()
             return create("tosa.const", (), [self.type], values=self._attribute).result
+
+    def __bool__(self) -> bool:
+        """Our own code asks whether a tensor is present. A user more likely asks about its values."""
+        require(self.loan is None, "a tensor has no truth value: use tosa.select, or `is None` for an absent input")
+        return True
 
     def __add__(self, other: Value) -> Tensor:
         return OPERATORS["add"](self, other)
@@ -156,6 +173,15 @@ def constant(values: ArrayLike, element: str | None = None, layer: str | None = 
     element = element or element_of(array.dtype)
     with np.errstate(all="ignore"):
         return Tensor(array.shape, element, data=array.astype(NUMPY_TYPES[element], copy=False), layer=layer)
+
+
+def exact_constant(values: ArrayLike, element: str) -> Tensor:
+    """For a user's numbers, which must not wrap or lose their fractions."""
+    array = np.array(values)
+    require(array.dtype.kind in "biuf", f"expected a tensor or numbers, found {values!r:.60}")
+    x = constant(array, element)
+    require(x.is_float or np.array_equal(array, np.asarray(x.data)), f"{element} cannot hold {values!r:.60}")
+    return x
 
 
 def arange(count: int) -> Tensor:

@@ -10,7 +10,7 @@ from tosajit.dialects import vector
 from tosajit.dialects.attributes import element_type, to_attribute
 from tosajit.dialects.elements import I32
 from tosajit.dialects.errors import ModelError
-from tosajit.dialects.kernel import KernelGraph, Plain, Space
+from tosajit.dialects.kernel import Callback, KernelGraph, Plain, Space
 from tosajit.dialects.kernel.verification import verify_ready
 from tosajit.dialects.kernel.writing import buffer_type
 from tosajit.dialects.limits import limits, spend
@@ -67,6 +67,9 @@ def _define(
     for form in forms:
         if isinstance(form.computation, Plain):
             callees[form] = _adopt(plain.get(form.computation.callee), form)
+            continue
+        if isinstance(form.computation, Callback):
+            callees[form] = Callee(form.computation.name, (), len(form.views))
             continue
         names[form.name] += 1
         function, callees[form] = _generate(module, f"{form.name}_{names[form.name]}", form, target)

@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from mlir import ir
@@ -13,7 +13,7 @@ from tosajit.dialects import vector
 from tosajit.dialects.attributes import element_type, to_attribute
 from tosajit.dialects.elements import I1, I8, I32, I64, Element
 from tosajit.dialects.frame import ENTRY, STOPPED, Slot, Step
-from tosajit.dialects.kernel import Control, If, Kernel, KernelGraph, Ref, Space, Statement, While, aligned
+from tosajit.dialects.kernel import Callback, Control, If, Kernel, KernelGraph, Ref, Space, Statement, While, aligned
 from tosajit.dialects.kernel.writing import buffer_type
 from tosajit.dialects.locations import named
 from tosajit.dialects.modules import body, create_function, declare_function
@@ -195,7 +195,10 @@ class Entry:
         name = self._unique(layers or kernel.computation.name)
         owner = kernel.owner if kernel.macs else ""
         fault = " or ".join(callee.faults)
-        self.steps.append(Step(name, kernel.layers, callee.name, kernel.macs, owner, kernel.blamed or layers, fault))
+        step = Step(name, kernel.layers, callee.name, kernel.macs, owner, kernel.blamed or layers, fault)
+        if isinstance(kernel.computation, Callback):
+            step = replace(step, callback=kernel.computation.node, result=kernel.computation.result)
+        self.steps.append(step)
         function = self._wrapper(name, tensors, callee)
 
         started = self._clock()
@@ -240,14 +243,37 @@ class Entry:
         with vector.function_body(body(function)):
             frame, thread, *bounds = body(function).arguments
             pointers = [self._address(frame, ref) for ref in tensors]
-            scratch = vector.Index.of(thread) * self.scratch_bytes + self._arena_bytes
-            for size in callee.scratch_sizes:
-                pointers.append(_advance(_element(frame, Slot.ARENA.value), scratch.value))
-                scratch += size
-            arguments = list(map(_as_memref, pointers, callee.buffer_types))
-            if callee.ranged:
-                status = _as_memref(_advance(frame, Slot.STATUS.value, frame.type), buffer_type(I32, 1))
-                arguments = [*bounds, status, scalar(len(self.steps), I32), *arguments]
-            _call(callee.name, arguments)
+            if self.steps[-1].callback:
+                self._call_back(frame, pointers)
+            else:
+                self._call_kernel(frame, pointers, callee, thread, bounds)
             effect("func.return", ())
         return function
+
+    def _call_kernel(
+        self, frame: ir.Value, pointers: list[ir.Value], callee: Callee, thread: ir.Value, bounds: Sequence[ir.Value]
+    ) -> None:
+        scratch = vector.Index.of(thread) * self.scratch_bytes + self._arena_bytes
+        for size in callee.scratch_sizes:
+            pointers.append(_advance(_element(frame, Slot.ARENA.value), scratch.value))
+            scratch += size
+        arguments = list(map(_as_memref, pointers, callee.buffer_types))
+        if callee.ranged:
+            status = _as_memref(_advance(frame, Slot.STATUS.value, frame.type), buffer_type(I32, 1))
+            arguments = [*bounds, status, scalar(len(self.steps), I32), *arguments]
+        _call(callee.name, arguments)
+
+    def _call_back(self, frame: ir.Value, pointers: list[ir.Value]) -> None:
+        """Not after a failure, when the function's inputs would be meaningless."""
+        *inputs, output = pointers
+        number = pure("llvm.inttoptr", [scalar(len(self.steps), I32)], frame.type)
+        values = [number, output, *inputs]
+        words = effect("llvm.alloca", [scalar(len(values), I32)], [frame.type], elem_type=frame.type).result
+        for position, value in enumerate(values):
+            effect("llvm.store", [value, _advance(words, position, frame.type)])
+        sizes = {
+            "op_bundle_sizes": ir.DenseI32ArrayAttr.get([]),
+            "operandSegmentSizes": ir.DenseI32ArrayAttr.get([2, 0]),
+        }
+        call = partial(effect, "llvm.call", [_element(frame, Slot.CALLBACK.value), words], **sizes)
+        vector.branch(vector.compare("eq", self._status(frame), scalar(0, I32)), call)

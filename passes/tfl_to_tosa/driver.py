@@ -1,5 +1,6 @@
 """Stage `named` to `tosa`, and the support query, which is the same work with the result thrown away."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,6 +8,7 @@ from mlir import ir
 
 from tosajit.dialects import boundary, tfl, tosa
 from tosajit.dialects.attributes import from_attribute, to_attribute
+from tosajit.dialects.custom_ops import CustomOp
 from tosajit.dialects.errors import NodeSupport, UnsupportedError, require
 from tosajit.dialects.locations import layer_of, named
 from tosajit.dialects.modules import body, create, create_function, erase_unused, operations, set_stage, walk
@@ -34,13 +36,13 @@ class TflToTosa(Pass):
     required = True
 
     def run(self, compilation: Compilation) -> None:
-        _lower_in_place(compilation.module)
+        _lower_in_place(compilation.module, compilation.options.custom_ops)
         compilation.is_valid_tosa = True
 
 
-def _lower_in_place(module: ir.Module) -> None:
+def _lower_in_place(module: ir.Module, custom_ops: Sequence[CustomOp]) -> None:
     """Lower every node to TOSA 1.0. If some cannot be lowered, the error lists them all and the module is unchanged."""
-    lowered, nodes = try_lowering(module)
+    lowered, nodes = try_lowering(module, custom_ops)
     if refused := [node for node in nodes if not node.supported]:
         lines = "".join(f"\n  node {node.index} {node.operator} ({node.name}): {node.reason}" for node in refused)
         raise UnsupportedError(f"{len(refused)} of {len(nodes)} nodes cannot be compiled:{lines}", refused)
@@ -52,7 +54,7 @@ def _lower_in_place(module: ir.Module) -> None:
         set_stage(module, "tosa")
 
 
-def try_lowering(module: ir.Module) -> tuple[ir.Module, list[NodeSupport]]:
+def try_lowering(module: ir.Module, custom_ops: Sequence[CustomOp] = ()) -> tuple[ir.Module, list[NodeSupport]]:
     """A new module with what could be lowered, and the verdict on each node."""
     subgraphs, report = tfl.subgraphs(module), Report()
     with module.context, ir.Location.unknown():
@@ -61,7 +63,7 @@ def try_lowering(module: ir.Module) -> tuple[ir.Module, list[NodeSupport]]:
         with ir.InsertionPoint(lowered.body):
             for index, source in subgraphs.items():
                 if "sym_visibility" not in source.attributes:  # the others are private: only nodes call them
-                    _lower_function(index, subgraphs, callers, report)
+                    _lower_function(index, subgraphs, callers, report, custom_ops)
     for layer, reason in violations(lowered):
         if (key := node_of(layer or "")) not in report.nodes:
             raise UnsupportedError(f"the lowered model is not valid TOSA: {reason}")
@@ -73,13 +75,21 @@ def try_lowering(module: ir.Module) -> tuple[ir.Module, list[NodeSupport]]:
     return lowered, [report.nodes[key] for key in sorted(report.nodes)]
 
 
-def _lower_function(index: int, subgraphs: dict[int, ir.Operation], callers: dict[int, int], report: Report) -> None:
+def _lower_function(
+    index: int,
+    subgraphs: dict[int, ir.Operation],
+    callers: dict[int, int],
+    report: Report,
+    custom_ops: Sequence[CustomOp],
+) -> None:
     source = subgraphs[index]
     parameters, returned = list(body(source).arguments), list(operations(body(source))[-1].operands)
     input_names, output_names = boundary.names(source)
     op = create_function(tfl.function_name(index), ())
     entry = body(op)
-    function = TosaFunction(subgraphs, Variables(entry), report, lower_subgraph)
+    function = TosaFunction(
+        subgraphs, Variables(entry), report, lower_subgraph, {custom.operator: custom for custom in custom_ops}
+    )
     with ir.InsertionPoint(entry):
         initialize_from_others(function, index, callers)
         arguments = [_enter(entry, parameter) for parameter in parameters]

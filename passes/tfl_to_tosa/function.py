@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from mlir import ir
 
+from tosajit.dialects.custom_ops import CustomOp
 from tosajit.dialects.errors import UnsupportedError, require
 from tosajit.dialects.limits import limits, spend
 from tosajit.dialects.modules import body, create, operations
@@ -23,6 +24,7 @@ class TosaFunction:
     variables: Variables
     report: Report
     lower_subgraph: Callable[["TosaFunction", int, Arguments], list[Operand]]
+    custom_ops: dict[str, CustomOp]
     culprit: str | None = None
     """The refused layer on whose guessed stand-in the node at hand depends, if any."""
     _calls: list[int] = field(default_factory=list)

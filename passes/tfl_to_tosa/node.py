@@ -9,6 +9,7 @@ from mlir import ir
 
 from tosajit.dialects import tfl
 from tosajit.dialects.attributes import attributes_of
+from tosajit.dialects.custom_ops import CustomOp
 from tosajit.dialects.errors import require
 from tosajit.dialects.locations import layer_of, named
 from tosajit.dialects.names import layer_name, node_of
@@ -30,6 +31,11 @@ class Node:
     @cached_property
     def operator(self) -> str:
         return tfl.operator_of(self.op)
+
+    @property
+    def custom(self) -> CustomOp | None:
+        """The user's definition of its operator. That of RELU is not one of a fused activation."""
+        return None if self.op.name == "tfl.activation" else self.function.custom_ops.get(self.operator)
 
     @cached_property
     def options(self) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from mlir import ir
 
@@ -14,10 +15,11 @@ from tosajit.dialects.modules import body, create, operations
 from tosajit.dialects.tosa import Shape, Tensor
 from tosajit.dialects.tosa.tensor import tensor_type
 
+from .custom_ops import lower_custom
 from .function import Arguments, TosaFunction
 from .node import Node
 from .operands import Format, KindError, Operand, hold, require_kind
-from .registry import LOWERINGS
+from .registry import LOWERINGS, Lowering
 
 _DATA_SIZED = ("WHERE", "UNIQUE")
 
@@ -134,6 +136,9 @@ class _Scope:
             except Error:
                 raise
             except Exception as error:  # a form of the node that its lowering did not foresee
+                if node.custom and not culprit:
+                    error.add_note(f"in the function for node {key[1]} ({layer_of(op)}), while compiling")
+                    raise
                 reason = f"an internal error, {type(error).__name__}: {error}"
             if culprit:
                 report.excuse(key, culprit)
@@ -143,12 +148,9 @@ class _Scope:
 
     def _results(self, node: Node) -> list[Tensor]:
         op = node.op
-        prefix = {"tfl.custom": "CUSTOM:", "tfl.activation": "FUSED:"}.get(op.name, "")
-        kind = {"tfl.custom": "custom operator", "tfl.activation": "fused activation"}.get(op.name, "operator")
-        require_kind(node.operator not in _DATA_SIZED or prefix, "a size that depends on data: that of its result")
-        require_kind(prefix + node.operator in LOWERINGS, f"the {kind} {node.operator} has no lowering")
+        lowering = partial(lower_custom, node.custom) if node.custom else _lowering_of(node)
         operands = [self.operand(value) for value in op.operands]
-        results = LOWERINGS[prefix + node.operator](node, operands)
+        results = lowering(node, operands)
         spend("generated_bytes", sum(r.data.nbytes for r in results if r.data is not None), "its constant results")
         # Every node leaves a trace: a folded constant takes its name, and a node that does nothing is an identity.
         return [
@@ -159,6 +161,14 @@ class _Scope:
             else result
             for result in results
         ]
+
+
+def _lowering_of(node: Node) -> Lowering:
+    prefix = {"tfl.custom": "CUSTOM:", "tfl.activation": "FUSED:"}.get(node.op.name, "")
+    kind = {"tfl.custom": "custom operator", "tfl.activation": "fused activation"}.get(node.op.name, "operator")
+    require_kind(node.operator not in _DATA_SIZED or prefix, "a size that depends on data: that of its result")
+    require_kind(prefix + node.operator in LOWERINGS, f"the {kind} {node.operator} has no lowering")
+    return LOWERINGS[prefix + node.operator]
 
 
 def stand_in(stated: tfl.TensorType) -> Tensor | UnsupportedError:

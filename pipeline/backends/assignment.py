@@ -36,7 +36,8 @@ class Assignment:
         if self._prepared:
             module = named_module(read_source(import_model(self.graphs)), None, signature)
         with budget(len(recipe.source.content)):
-            self._lowered = {(node.subgraph, node.index): node for node in node_support(module, target)}
+            verdicts = node_support(module, target, recipe.options.custom_ops)
+        self._lowered = {(node.subgraph, node.index): node for node in verdicts}
         self._families = [_family(self.graphs, (self.entry, i), self._lowered) for i in range(len(self.graph.nodes))]
 
     @property

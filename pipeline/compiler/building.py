@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from tosajit.dialects.errors import InputError
-from tosajit.dialects.kernel import Space, While
+from tosajit.dialects.custom_ops import CustomNode
+from tosajit.dialects.errors import InputError, UnsupportedError
+from tosajit.dialects.kernel import Callback, Kernel, Space, Statement, While
 from tosajit.dialects.kernel.graph import nested
 from tosajit.passes.base import Compilation, Pass
 from tosajit.passes.manager import PassManager, Printed
@@ -33,6 +34,7 @@ def program(manager: PassManager, *, watched: bool) -> Program:
             _assembly(manager, unit)
         described = _described(compilation)
         if options.exported:
+            _require_no_callback(described)
             add_interface(unit, described, options.exported)
         return replace(described, objects=(unit.object_code(), *emitter.objects()))
 
@@ -95,8 +97,22 @@ def _described(compilation: Compilation) -> Program:
         arena_bytes=graph.bytes_in(Space.ARENA),
         scratch_bytes=generated.scratch_bytes,
         threaded=compilation.options.threaded,
-        has_loops=any(isinstance(statement, While) for statement in nested(graph.statements)),
+        has_loops=any(map(_is_native_loop, nested(graph.statements))),
     )
+
+
+def _is_native_loop(statement: Statement) -> bool:
+    if not isinstance(statement, While):
+        return False
+    each_turn = (inner for region in statement.regions for inner in region if isinstance(inner, Kernel))
+    return not any(isinstance(kernel.computation, Callback) for kernel in each_turn)
+
+
+def _require_no_callback(described: Program) -> None:
+    if step := next((step for step in described.steps if step.callback), None):
+        node = CustomNode._from_json(step.callback)
+        advice = f"define {node.operator} with tosajit.tosa.lowering"
+        raise UnsupportedError(f"{node}: a C program cannot call a NumPy function: {advice}")
 
 
 def _place(memory: np.ndarray, offset: int, values: np.ndarray) -> None:

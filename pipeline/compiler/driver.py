@@ -117,11 +117,9 @@ def lower_node(
 
 
 @compiling()
-def check(
-    source: Source, shapes: InputShapes, signature: str | None, target: TosaTarget | None = None
-) -> list[NodeSupport]:
+def check(source: Source, shapes: InputShapes, options: Options, target: TosaTarget | None = None) -> list[NodeSupport]:
     with borrowing(), budget(len(source.content)):
-        nodes = node_support(named_module(source, shapes, signature), target)
+        nodes = node_support(named_module(source, shapes, options.signature), target, options.custom_ops)
     return [replace(node, backend="jit") if node.supported else node for node in nodes]
 
 

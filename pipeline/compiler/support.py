@@ -2,12 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from mlir import ir
 
 from tosajit.dialects import tfl
+from tosajit.dialects.custom_ops import CustomOp
 from tosajit.dialects.errors import InputError, NodeSupport, UnsupportedError
 from tosajit.dialects.names import node_of
 from tosajit.dialects.tosa.validation import EXTENSIONS, PROFILES, violations
@@ -53,13 +54,13 @@ def _chosen(what: str, given: str | Iterable[str], known: tuple[str, ...]) -> tu
     return tuple(spelled)
 
 
-def node_support(module: ir.Module, target: TosaTarget | None) -> list[NodeSupport]:
+def node_support(module: ir.Module, target: TosaTarget | None, custom_ops: Sequence[CustomOp]) -> list[NodeSupport]:
     """The verdict on each node of a module at stage `named`. A target allows no `tosa.custom`.
 
     This removes the module's dead nodes, which stand in the way of nothing.
     """
     dead = remove_dead_nodes(module)
-    nodes = _live_support(module, target)
+    nodes = _live_support(module, target, custom_ops)
     reached = {node.subgraph for node in nodes}
     reached |= {
         index for index, function in tfl.subgraphs(module).items() if "sym_visibility" not in function.attributes
@@ -68,8 +69,8 @@ def node_support(module: ir.Module, target: TosaTarget | None) -> list[NodeSuppo
     return [verdicts[key] for key in sorted(verdicts)]
 
 
-def _live_support(module: ir.Module, target: TosaTarget | None) -> list[NodeSupport]:
-    lowered, nodes = try_lowering(module)
+def _live_support(module: ir.Module, target: TosaTarget | None, custom_ops: Sequence[CustomOp]) -> list[NodeSupport]:
+    lowered, nodes = try_lowering(module, custom_ops)
     if target is None:
         return _compiled(lowered, nodes) if all(node.supported for node in nodes) else nodes
     reasons = defaultdict(list)

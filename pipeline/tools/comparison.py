@@ -10,13 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tosajit.dialects import tfl
-from tosajit.dialects.errors import InputError
+from tosajit.dialects.custom_ops import CustomOp
+from tosajit.dialects.errors import ExecutionError, InputError
 from tosajit.dialects.names import layer_name, layer_type
 from tosajit.passes.lookup import split_at_tosa
 from tosajit.passes.tap_layers import entry_of, tap_nodes
 from tosajit.passes.tfl_to_tosa.registry import MOVABLE
 
 from ..backends.child import Child, Excerpt
+from ..backends.partitions import callees, reads
 from ..compiler import driver
 from ..compiler.loading import load_module
 from ..host.extras import require_extra
@@ -109,7 +111,8 @@ def compare(request: Request, inputs: Sequence[ArrayLike] | None, against: str, 
     signature = recipe.options.signature
     module = load_module(source, recipe.input_shapes, signature)
     subgraph, function = entry_of(module, signature)
-    graph = reader.read(source.content)[subgraph]
+    graphs = reader.read(source.content)
+    graph = graphs[subgraph]
     operators = [tfl.operator_of(op) for op in tfl.nodes(function)]
     edits, rest = split_at_tosa(recipe.options.passes)
     driver.run_passes(module, replace(recipe.options, passes=edits))
@@ -120,14 +123,18 @@ def compare(request: Request, inputs: Sequence[ArrayLike] | None, against: str, 
     hidden = _computed_constants(graph) if against == "xnnpack" else set()
     tensors = [t for node in graph.nodes for t in node.outputs if graph.tensors[t].dtype in MOVABLE and t not in hidden]
     with Child(source.content) as litert:
+        lacking = _lacking(litert, graphs, subgraph, operators, recipe.options.custom_ops)
+        given = _results_of(lacking, graph, request, arrays)
+        kept = tuple(index for index in range(len(graph.nodes)) if index not in lacking)
 
         def theirs(tensors: Iterable[int]) -> dict[int, np.ndarray]:
-            wanted = tuple(dict.fromkeys(tensors))
-            excerpt = Excerpt(subgraph, tuple(range(len(graph.nodes))), graph.inputs, wanted, against == "xnnpack")
-            return dict(zip(wanted, litert.run_litert(excerpt, arrays), strict=True))
+            wanted = tuple(dict.fromkeys(t for t in tensors if t not in given))
+            excerpt = Excerpt(subgraph, kept, (*graph.inputs, *given), wanted, against == "xnnpack")
+            results = litert.run_litert(excerpt, [*arrays, *given.values()]) if wanted else []
+            return dict(zip(wanted, results, strict=True))
 
-        ends = theirs(graph.outputs)
-        inner = theirs(tensors) if tensors else {}
+        ends = given | theirs(graph.outputs)
+        inner = theirs(tensors)
 
     tapped = tap_nodes(module, subgraph, signature)
     ours = defaultdict(list)
@@ -151,6 +158,35 @@ def compare(request: Request, inputs: Sequence[ArrayLike] | None, against: str, 
         for i, (tensor, result) in enumerate(zip(graph.outputs, model(*arrays), strict=True))
     ]
     return Comparison(against, tuple(nodes), tuple(outputs))
+
+
+def _lacking(
+    litert: Child, graphs: Sequence[Subgraph], subgraph: int, operators: Sequence[str], custom_ops: Sequence[CustomOp]
+) -> list[int]:
+    """The nodes that need one of the user's operators, and that LiteRT cannot run."""
+    graph = graphs[subgraph]
+    defined = {custom.operator for custom in custom_ops}
+    found = []
+    for index, node in enumerate(graph.nodes):
+        called = {inner.operator for callee in callees(graphs, node) for inner in graphs[callee].nodes}
+        if operators[index] in defined or (defined and "CUSTOM" in called):
+            inputs = reads(graph, [index])
+            excerpt = Excerpt(subgraph, (index,), inputs, node.outputs)
+            try:
+                litert.litert_shapes(excerpt, [graph.tensors[i].shape for i in inputs])
+            except ExecutionError:
+                found.append(index)
+    return found
+
+
+def _results_of(
+    nodes: Sequence[int], graph: Subgraph, request: Request, inputs: Sequence[np.ndarray]
+) -> dict[int, np.ndarray]:
+    """Ours, by tensor, so that LiteRT can go on from them."""
+    if not nodes:
+        return {}
+    tapped = Request(request.recipe.tapped(nodes), request.threads, Watch()).compiled()
+    return dict(zip((tensor for index in nodes for tensor in graph.nodes[index].outputs), tapped(*inputs), strict=True))
 
 
 def _absorbed(graph: Subgraph, index: int, remaining: Container[int]) -> list[int]:

@@ -31,6 +31,18 @@ def test_write_a_pass():
     assert min(probabilities) == -128 < min(logits)
 
 
+def test_rewrite_tosa():
+    before, after = (list(map(int, re.findall(r"-?\d+", line))) for line in run("rewrite_tosa").splitlines())
+    assert np.argmax(before) == np.argmax(after) == 1
+    assert max(after) < max(before)
+
+
+def test_define_an_operator():
+    called, compiled = (list(map(int, re.findall(r"-?\d+", line))) for line in run("define_an_operator").splitlines())
+    assert called == compiled
+    assert np.argmax(called) == 1
+
+
 def test_score_with_dask(tmp_path):
     np.save(tmp_path / "inputs.npy", inputs := random((200, 8, 8, 1), "int8"))
     counts = np.bincount([REFERENCE(x[None])[0].argmax() for x in inputs])

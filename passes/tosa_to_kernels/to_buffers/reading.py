@@ -11,6 +11,7 @@ from mlir import ir
 
 from tosajit.dialects import boundary
 from tosajit.dialects.attributes import array_of, attributes_of, from_attribute
+from tosajit.dialects.custom_ops import CALLBACK
 from tosajit.dialects.elements import F16, F64, I32, I64, Element
 from tosajit.dialects.errors import UnsupportedError, require
 from tosajit.dialects.kernel import Buffer, Builder, Commit, If, Kernel, KernelGraph, Ref, Scatter, Space, View, While
@@ -23,6 +24,7 @@ from tosajit.dialects.target import Target
 from tosajit.dialects.tosa.tensor import DOMAIN
 
 from . import contracts, custom
+from .callbacks import callback
 from .plain import PlainFunctions
 from .registry import READERS, Op, known
 
@@ -134,6 +136,8 @@ class FunctionReader:
                 return self._while_loop(builder, op, operands)
         read = Op(op.name.removeprefix("tosa."), attributes_of(op), [_view(result) for result in op.results])
         if op.name == "tosa.custom":
+            if (read["domain_name"], read["operator_name"]) == (DOMAIN, CALLBACK):
+                return callback(builder, read, operands)
             read = _custom(read, operands)
         require(read.name in READERS and op.name.startswith("tosa."), "the op is not supported")
         contracts.verify(read.name, read.attributes, _views(operands), read.result)

@@ -34,15 +34,15 @@ def gather(recipe: Recipe, threads: int, seconds: float) -> tuple[Json, list[str
     """The data, and the pieces of IR to which it refers by position. Nodes that share a kernel share its piece."""
     source, shapes, options = recipe.source, recipe.input_shapes, recipe.options
     named, module = named_module(source, shapes, options.signature), load_module(source, shapes, options.signature)
-    verdicts = driver.check(source, shapes, options.signature)
-    lowered = try_lowering(named)[0]
+    verdicts = driver.check(source, shapes, options)
+    lowered = try_lowering(named, options.custom_ops)[0]
     found = {"tfl": excerpts("tfl", module), "named": excerpts("named", named), "tosa": excerpts("tosa", lowered)}
 
     profile = None
     if all(verdict.supported for verdict in verdicts):
         found |= {stage: excerpts(stage, code) for stage, code in driver.each_stage(source, shapes, options)}
         timed = replace(recipe, options=replace(options, profiled=True))
-        profile = measure(CompiledModel(timed.program(), threads), None, seconds)
+        profile = measure(CompiledModel(timed.program(), threads, timed), None, seconds)
 
     support = {(verdict.subgraph, verdict.index): verdict for verdict in verdicts}
     graphs = reader.read(source.content) if source.kind == "tflite" else None
