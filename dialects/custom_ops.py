@@ -108,9 +108,9 @@ class CustomOp:
     def of(operator: str, function: Function) -> "CustomOp":
         """Of a lowering and its unmarked function it keeps the one that has the name, which is how they pickle."""
         unmarked = getattr(function, "_lowers", None)
-        home = sys.modules.get(getattr(function, "__module__", ""))
-        if unmarked and getattr(home, getattr(function, "__name__", ""), None) is not function:
-            return CustomOp(operator, True, unmarked)
+        if unmarked and inspect.isfunction(function) and vars(function).get("__wrapped__") is unmarked:
+            named = getattr(sys.modules.get(function.__module__), function.__name__, None)
+            function = function if named is function else unmarked
         return CustomOp(operator, bool(unmarked), function)
 
     def for_node(self, node: CustomNode) -> Function:

@@ -5,6 +5,7 @@ import pickle
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import wraps
 
 import numpy as np
 import pytest
@@ -228,6 +229,28 @@ def test_an_exception_reaches_the_caller():
             interpreter.invoke()
     with pytest.raises(ZeroDivisionError):
         compiled(alone(), tosa.lowering(lambda x: 1 / 0))
+
+
+def test_an_exception_leaves_the_state():
+    m = Model()
+    handle = m.add("VAR_HANDLE", dtype="resource", shared_name="total")
+    total = m.add("ADD", m.add("READ_VARIABLE", handle, dtype="float32", shape=(1,)), m.input((1,)), shape=(1,))
+    m.add("ASSIGN_VARIABLE", handle, total, outputs=[])
+    model = compiled(m.build(m.add("CUSTOM:Mine", total, shape=(1,))), lambda x: x if x < 5 else 1 / 0)
+    model(np.float32([1]))
+    with pytest.raises(ZeroDivisionError):
+        model(np.float32([9]))
+    assert model(np.float32([1]))[0] == 2
+
+
+def test_a_lowering_may_be_wrapped_or_a_method():
+    class Scaler:
+        @tosa.lowering
+        def lower(self, x):
+            return x * 5
+
+    assert_same(compiled(alone(), Scaler().lower)(X), [X * 5])
+    assert_same(compiled(alone(), wraps(triple)(lambda x: tosa.abs(triple(x))))(X), [abs(X) * 3])
 
 
 def test_it_is_not_called_after_a_failure():
