@@ -107,10 +107,14 @@ class CustomOp:
     @staticmethod
     def of(operator: str, function: Function) -> "CustomOp":
         """Of a lowering and its unmarked function it keeps the one that has the name, which is how they pickle."""
-        unmarked = getattr(function, "_lowers", None)
-        if unmarked and inspect.isfunction(function) and vars(function).get("__wrapped__") is unmarked:
-            named = getattr(sys.modules.get(function.__module__), function.__name__, None)
-            function = function if named is function else unmarked
+        unmarked = getattr(function, "_lowers", None) if inspect.isroutine(function) else None
+        if (
+            unmarked
+            and inspect.isfunction(function)
+            and vars(function)["__wrapped__"] is unmarked
+            and not _is_named(function)
+        ):
+            return CustomOp(operator, True, unmarked)
         return CustomOp(operator, bool(unmarked), function)
 
     def for_node(self, node: CustomNode) -> Function:
@@ -119,6 +123,10 @@ class CustomOp:
             if "node" in inspect.signature(self.function).parameters:
                 return partial(_with_node, self.function, node)
         return self.function
+
+
+def _is_named(function: Function) -> bool:
+    return getattr(sys.modules.get(function.__module__), function.__name__, None) is function
 
 
 def _with_node(function: Function, node: CustomNode, *inputs: Any) -> Any:

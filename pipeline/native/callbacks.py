@@ -19,6 +19,7 @@ class Callback:
     def __init__(self, step: Step, custom_ops: Sequence[CustomOp]) -> None:
         self._node = node = CustomNode._from_json(step.callback)
         self._position = step.result
+        self._expected = ", ".join(map(str, node.outputs))
         custom = next((op for op in custom_ops if op.operator == node.operator and not op.is_lowering), None)
         if custom is None:
             raise UnsupportedError(f"{node}: expected a NumPy function for {node.operator} in custom_ops, found none")
@@ -41,9 +42,10 @@ class Callback:
             error.add_note(f"in the function for {node}")
             raise
         found = ", ".join(map(_type_of, results))
-        expected = ", ".join(map(str, node.outputs))
-        if found != expected:
-            raise ExecutionError(f"{node}: expected its function to return {expected}, found {found or 'nothing'}")
+        if found != self._expected:
+            raise ExecutionError(
+                f"{node}: expected its function to return {self._expected}, found {found or 'nothing'}"
+            )
         return [result for result in results if result.size]
 
 
