@@ -51,7 +51,8 @@ class _Loans:
         found = self._by_checksum.get(key := (tensor, zlib.crc32(raw.data)))
         if found is None or not np.array_equal(self.arrays[found].view(np.uint8), raw):
             found = ir.DenseResourceElementsAttr.get_from_buffer(raw, f"borrowed_{len(self.arrays)}", tensor)
-            self._by_checksum[key], self.arrays[found] = found, flat
+            self._by_checksum[key] = found
+            self.arrays[found] = flat
         return found
 
 
@@ -110,7 +111,8 @@ def array_of(attribute: ir.Attribute) -> np.ndarray:
             return flat.view(NUMPY_TYPES[str(attribute.type.element_type)]).reshape(attribute.type.shape)
         raise UnsupportedError(f"expected a constant with its values written out, found {str(attribute)[:60]}")
     tensor = ir.ShapedType(attribute.type)
-    element, shape = str(tensor.element_type), tuple(tensor.shape)
+    element = str(tensor.element_type)
+    shape = tuple(tensor.shape)
     if element not in NUMPY_TYPES:
         raise UnsupportedError(f"constants of type {element} are not supported")
     if 0 in shape:

@@ -86,7 +86,8 @@ def _decode(default: str, attributes: dict[str, Any], tensor: ir.Type) -> Port:
     name = _name(default, attributes)
     if not isinstance(tensor, ir.RankedTensorType) or not tensor.has_static_shape:
         raise UnsupportedError(f"'{name}': expected a tensor of static shape, found {tensor}")
-    shape, element = tuple(tensor.shape), str(tensor.element_type)
+    shape = tuple(tensor.shape)
+    element = str(tensor.element_type)
     if element not in NUMPY_TYPES:
         raise UnsupportedError(f"'{name}': the element type {element} is not supported")
     dtype = NUMPY_TYPES[element]

@@ -42,7 +42,8 @@ def decode(kind: type[T], stated: Any) -> T:
     """The record with these fields. A hyphen in a name stands for an underscore."""
     if not isinstance(stated, Mapping):
         raise RecordError(f"expected a dictionary, found {stated!r}")
-    types, values = _field_types(kind), {}  # type: ignore[arg-type]
+    types = _field_types(kind)  # type: ignore[arg-type]
+    values = {}
     for key, value in stated.items():
         if (name := str(key).replace("-", "_")) not in types:
             raise RecordError(f"expected {f'one of {_listed(types)}' if types else 'no options'}, found {key!r}")

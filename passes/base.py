@@ -71,7 +71,8 @@ class Compilation:
 
     def take_graph(self) -> tuple[KernelGraph, ir.Module]:
         """The graph, and the module without it."""
-        graph, self._graph = self.graph, None
+        graph = self.graph
+        self._graph = None
         return graph, self._module
 
     def published(self) -> ir.Module:

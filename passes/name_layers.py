@@ -60,7 +60,8 @@ def _name(function: ir.Operation, subgraph: int) -> None:
 
     nodes = tfl.nodes(function)
     for node in nodes:
-        operator, index = tfl.operator_of(node), tfl.index_of(node)
+        operator = tfl.operator_of(node)
+        index = tfl.index_of(node)
         name(node, layer_type(operator), index)
         for position, operand in enumerate(node.operands):
             if (source := unnamed.pop(operand, None)) is not None:

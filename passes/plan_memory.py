@@ -73,7 +73,8 @@ def _trace(statements: list[Statement], lives: dict[Buffer, _Life], time: int) -
             time = _trace(region, lives, time) + 1
         for buffer in (ref.buffer for ref in touched(statement) if ref.buffer.space is Space.ARENA):
             life = lives.setdefault(buffer, _Life(aligned(buffer.bytes), start, time))
-            life.first, life.last = min(life.first, start), time
+            life.first = min(life.first, start)
+            life.last = time
         if isinstance(statement, While):  # what comes from before a loop is needed again in its next turn
             for life in lives.values():
                 if life.first <= start <= life.last:

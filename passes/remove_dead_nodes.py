@@ -31,7 +31,8 @@ def remove_dead_nodes(module: ir.Module) -> list[NodeSupport]:
         for op in reversed(operations(body(function))[:-1]):
             if _is_unused(op) and not _touches_state(op) and not (has_state and _calls(op)):
                 if op.name not in tfl.SOURCES:
-                    operator, name = tfl.operator_of(op), layer_of(op) or ""
+                    operator = tfl.operator_of(op)
+                    name = layer_of(op) or ""
                     removed.append(NodeSupport(tfl.index_of(op), operator, name, True, subgraph=subgraph))
                 op.erase()
     return removed

@@ -48,13 +48,15 @@ class Frame:
 
     def __init__(self, model: "CompiledModel") -> None:
         program = self._program = model._program
-        self._keeps = model._code, model._pool, model._state
+        self._keeps = model._code, model._pool, model._state  # alive, since the slots point into them
         self.arena = aligned_bytes(program.arena_bytes + model._threads * program.scratch_bytes)
         self.ticks = np.zeros(len(program.steps), np.int64)
         self._pointers = np.zeros(len(program.inputs) + len(program.outputs), np.uintp)
         self.slots = slots = aligned_bytes(8 * len(Slot)).view(np.uintp)
-        slots[Slot.WEIGHTS], slots[Slot.ARENA] = program.weights.ctypes.data, self.arena.ctypes.data
-        slots[Slot.STATE], slots[Slot.TICKS] = model._state.ctypes.data, self.ticks.ctypes.data
+        slots[Slot.WEIGHTS] = program.weights.ctypes.data
+        slots[Slot.ARENA] = self.arena.ctypes.data
+        slots[Slot.STATE] = model._state.ctypes.data
+        slots[Slot.TICKS] = self.ticks.ctypes.data
         slots[Slot.INPUTS] = self._pointers.ctypes.data
         slots[Slot.OUTPUTS] = self._pointers.ctypes.data + 8 * len(program.inputs)
         slots[Slot.POOL] = model._pool.address if model._pool else 0
@@ -134,7 +136,8 @@ class CompiledModel:
     """
 
     def __init__(self, program: Program, threads: int = 1, recipe: Recipe | None = None) -> None:
-        self._recipe, self._asked_threads = recipe, threads
+        self._recipe = recipe
+        self._asked_threads = threads
         custom_ops = recipe.options.custom_ops if recipe else ()
         self._callbacks = {i: Callback(step, custom_ops) for i, step in enumerate(program.steps, 1) if step.callback}
         self._code = NativeCode(*program.objects)
@@ -148,7 +151,8 @@ class CompiledModel:
         self._adopt(program)
 
     def _adopt(self, program: Program) -> None:
-        self._program, self._state = program, aligned_bytes(program.state.size)
+        self._program = program
+        self._state = aligned_bytes(program.state.size)
         self._turn = new_lock() if program.variables else nullcontext()
         self._positions = {name: i for signature in program.signatures for name, i in signature.inputs}
         self._positions |= {info.name: i for i, info in reversed(list(enumerate(program.inputs)))}

@@ -24,7 +24,9 @@ def convolution(element: str, size: int, kernel: int, depth: int, channels: int)
     stride = 2 if kernel > 1 else 1
     outputs = (size - kernel) // stride + 1
     x, y = f"tensor<1x{size}x{size}x{depth}x{element}>", f"tensor<1x{outputs}x{outputs}x{channels}x{total}>"
-    w, b, z = f"tensor<{channels}x{kernel}x{kernel}x{depth}x{element}>", f"tensor<1x{total}>", f"tensor<1x{element}>"
+    w = f"tensor<{channels}x{kernel}x{kernel}x{depth}x{element}>"
+    b = f"tensor<1x{total}>"
+    z = f"tensor<1x{element}>"
     return f"""
     func.func @main(%x: {x}) -> {y} {{
       %w = "tosa.const"() {{values = dense<{one}> : {w}}} : () -> {w}
@@ -63,14 +65,17 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--least", type=float, default=0.8, help="fail below this share of the limit")
     parser.add_argument("--show", action="store_true", help="print each loop")
-    arguments, passed = parser.parse_args(), True
+    arguments = parser.parse_args()
+    passed = True
     print("| CPU | Layer | Kernel | Multiply-adds a cycle | Limit | Share | Spills |\n|---|---|---|---|---|---|---|")
     for cpu in CPUS:
         for element in ("f32", "i8"):
             for layer, sizes in LAYERS.items():
                 assembly = tosajit.lower(convolution(element, *sizes), "asm", cpu=cpu)
-                kernel, loop = re.findall(r"^(matmul\w+)_\d+:", assembly, re.MULTILINE)[0], inner_loop(assembly)
-                reached, most = rate(loop, cpu), limit(multiply_adds(loop)[0], cpu)
+                kernel = re.findall(r"^(matmul\w+)_\d+:", assembly, re.MULTILINE)[0]
+                loop = inner_loop(assembly)
+                reached = rate(loop, cpu)
+                most = limit(multiply_adds(loop)[0], cpu)
                 spills = sum(bool(re.search(r"\[sp\b", line)) for line in loop)
                 print(
                     f"| {cpu} | {layer} | `{kernel}` | {reached:.2f} | {most:.2f} | {reached / most:.0%} | {spills} |"

@@ -18,7 +18,8 @@ from ai_edge_litert import interpreter as litert
 
 import tosajit
 
-ROUNDS, ROUND_SECONDS = 7, 0.06
+ROUNDS = 7
+ROUND_SECONDS = 0.06
 Call = Callable[[], object]
 
 
@@ -28,7 +29,9 @@ def models(paths: list[Path]) -> Iterator[Path]:
 
 
 def sample(detail: dict[str, Any]) -> np.ndarray:
-    rng, dtype, shape = np.random.default_rng(0), np.dtype(detail["dtype"]), detail["shape"]
+    rng = np.random.default_rng(0)
+    dtype = np.dtype(detail["dtype"])
+    shape = detail["shape"]
     if dtype.kind == "f":
         return rng.uniform(-1, 1, shape).astype(dtype)
     return rng.integers(0, 256 if dtype.itemsize < 4 else 2, shape).astype(dtype)  # wider integers are indices
@@ -60,7 +63,8 @@ def openvino(path: Path, threads: int, inputs: list[np.ndarray]) -> Call | None:
 def median_time(call: Call) -> float:
     time.sleep(0.03)  # for the last runtime's threads to stop spinning
     call()
-    times, end = [], time.perf_counter() + ROUND_SECONDS
+    times = []
+    end = time.perf_counter() + ROUND_SECONDS
     while len(times) < 3 or time.perf_counter() < end:
         start = time.perf_counter()
         call()
@@ -86,7 +90,8 @@ def draw(speedups: dict[str, dict[str, float]], threads: int, file: Path) -> Non
 
     names = sorted(speedups["tosajit"], key=speedups["tosajit"].__getitem__)
     figure = Figure(figsize=(8, 1 + 0.3 * len(names)), layout="constrained")
-    axes, height = figure.subplots(), 0.8 / len(speedups)
+    axes = figure.subplots()
+    height = 0.8 / len(speedups)
     for i, ((runtime, values), colour) in enumerate(zip(speedups.items(), ("#1f6feb", "#b0b8c0"), strict=False)):
         rows = [names.index(name) + 0.4 - (i + 0.5) * height for name in values]
         axes.bar_label(axes.barh(rows, list(values.values()), height, label=runtime, color=colour), fmt=" %.2f", size=7)

@@ -42,7 +42,8 @@ def missing_tools(cpu: str) -> list[str]:
 
 def link(cpu: str, folder: Path, *arguments: str | Path) -> list[str]:
     """Compile and link a C program, and give the command that runs it."""
-    (compiler, emulator), program = _tools(cpu), folder / "program"
+    (compiler, emulator) = _tools(cpu)
+    program = folder / "program"
     flags = ["-std=c11", "-Wall", "-Wextra", "-Werror", "-static", "-I", folder, "-o", program]
     subprocess.run([compiler, *flags, *arguments, "-lm"], check=True)
     return [emulator, "-cpu", MACHINES[cpu][2], str(program)]

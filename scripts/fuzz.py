@@ -37,7 +37,8 @@ from specimens import FAMILIES
 import tosajit
 from tosajit.dialects.modules import to_text
 
-MEMORY, SECONDS = 4 << 30, 20
+MEMORY = 4 << 30
+SECONDS = 20
 """The cap on each case. The time is CPU time, so that a busy machine changes nothing."""
 
 _GUARDED = 1 << 26  # guard pages need a second copy of each buffer
@@ -77,13 +78,15 @@ def saved(model: bytes, stage: str) -> bytes | None:
 
 def make_case(seed: int, number: int, kinds: dict[str, int] = KINDS) -> Case:
     rng = random.Random(f"{seed}-{number}")
-    (kind,), content = rng.choices(list(kinds), list(kinds.values())), None
+    (kind,) = rng.choices(list(kinds), list(kinds.values()))
+    content = None
     while content is None:
         model = rng.choice(rng.choice(FAMILIES))()
         if saved(model, "tosa"):
             content = model if kind in ("fields", "bytes") else saved(model, kind)
     damage = {"fields": damage_fields, "bytes": damage_bytes, "bytecode": damage_bytes}.get(kind, damage_text)
-    suffix, level = "tflite" if content is model else "mlir", 0 if rng.random() < 0.05 else 2
+    suffix = "tflite" if content is model else "mlir"
+    level = 0 if rng.random() < 0.05 else 2
     checked = kind not in ("tosa", "bytecode") and rng.random() < 0.2
     return Case(f"{seed}-{number}{'-O0' * (level == 0)}.{suffix}", damage(content, rng), level, checked)
 
@@ -151,7 +154,8 @@ def _serve(connection: Connection, parents_end: Connection, log: int) -> None:
 
 def outcomes(cases: Iterable[Case]) -> Iterator[tuple[Case, Outcome]]:
     """One worker takes the cases in turn, and is replaced when it dies."""
-    context, remaining = multiprocessing.get_context("fork"), iter(cases)
+    context = multiprocessing.get_context("fork")
+    remaining = iter(cases)
     while True:
         with tempfile.TemporaryFile() as log:
             ours, theirs = context.Pipe()

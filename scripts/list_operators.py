@@ -22,7 +22,8 @@ SECTIONS = {"": "Built-in operators", "CUSTOM": "Custom operators", "FUSED": "Fu
 
 
 def row(key: str) -> str:
-    operator, lowering = key.rpartition(":")[2], LOWERINGS[key]
+    operator = key.rpartition(":")[2]
+    lowering = LOWERINGS[key]
     file = Path(inspect.getfile(lowering.function)).name
     source = f"[{file}](../passes/tfl_to_tosa/{file})"
     return f"| `{operator}` | `{layer_type(operator)}` | {', '.join(lowering.types) or 'any'} | {source} |"

@@ -33,7 +33,8 @@ def residual(nodes: int) -> bytes:
     m = Model()
     x = m.input((1, 8, 8, 16), "int8", (0.05, 0))
     for block in range(nodes // 5):
-        y, q = x, (0.05 + block * 1e-6, block % 7)
+        y = x
+        q = (0.05 + block * 1e-6, block % 7)
         for operator, shape in (("CONV_2D", (16, 1, 1, 16)), ("DEPTHWISE_CONV_2D", (1, 3, 3, 16))):
             weights = m.constant(random(shape, "int8", block), q=(0.002, 0))
             y = m.add(operator, y, weights, m.constant(random(16, "int32", block), q=(1e-4, 0)), q=q, **WINDOW)
@@ -50,9 +51,11 @@ def wide(nodes: int) -> bytes:
 
 
 def dense(megabytes: int, dtype: str, layers: int) -> bytes:
-    m, q = Model(), (0.01, 0) if dtype == "int8" else None
+    m = Model()
+    q = (0.01, 0) if dtype == "int8" else None
     side = int((megabytes * MB / layers / np.dtype(dtype).itemsize) ** 0.5)
-    x, weights = m.input((1, side), dtype, q), np.resize(random(100_003, dtype), (side, side))
+    x = m.input((1, side), dtype, q)
+    weights = np.resize(random(100_003, dtype), (side, side))
     for layer in range(layers):
         x = m.add("FULLY_CONNECTED", x, m.constant(np.roll(weights, layer + 1), q=q), None)
     return m.build(x)
@@ -64,7 +67,8 @@ def _write(path: Path, build: Callable[..., bytes], *arguments: Any) -> None:
 
 def _compile(path: Path) -> tuple[float, int]:
     tosajit.compile(residual(5), cache=False)
-    memory, start = resident_bytes(), time.process_time()
+    memory = resident_bytes()
+    start = time.process_time()
     tosajit.compile(path, cache=False)
     return time.process_time() - start, peak_bytes() - memory
 
@@ -100,7 +104,8 @@ def weights() -> None:
 
 def leaks() -> None:
     content = residual(5)
-    model, x = tosajit.compile(content, threads=2, cache=False), random((1, 8, 8, 16), "int8")
+    model = tosajit.compile(content, threads=2, cache=False)
+    x = random((1, 8, 8, 16), "int8")
     actions = {"calls": (100_000, lambda: model(x)), "compilations": (200, lambda: _compile_and_drop(content, x))}
     for name, (count, action) in actions.items():
         seen = []

@@ -24,7 +24,8 @@ interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
 
 def measure(runtime: str, model: str) -> tuple[float, float, float]:
     """Seconds elapsed, seconds of CPU time, and peak memory in MiB."""
-    start, environment = time.perf_counter(), os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    start = time.perf_counter()
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     process = subprocess.Popen(
         [sys.executable, "-c", FIRST_RESULT, runtime, model], env=environment, stderr=subprocess.DEVNULL
     )

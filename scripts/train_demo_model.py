@@ -19,7 +19,9 @@ sys.path.append(str(ROOT / "tests"))
 from models import Model, Ref  # noqa: E402 (the tests' writer of TFLite files)
 
 SHAPES = [(8, 3, 3, 1), (8,), (16, 3, 3, 8), (16,), (10, 64), (10,)]  # three filters, each with its bias
-EPOCHS, BATCH, RATE = 40, 32, 0.004
+EPOCHS = 40
+BATCH = 32
+RATE = 0.004
 PIXEL = (1 / 255, -128)
 
 Arrays = list[np.ndarray]
@@ -86,7 +88,8 @@ def export(weights: Arrays, images: np.ndarray) -> bytes:
     m = Model()
 
     def layer(operator: str, x: Ref, filters: np.ndarray, bias: np.ndarray, seen: np.ndarray, **options: object) -> Ref:
-        scales, scale = np.abs(filters).reshape(len(filters), -1).max(1) / 127, np.ptp(seen) / 255
+        scales = np.abs(filters).reshape(len(filters), -1).max(1) / 127
+        scale = np.ptp(seen) / 255
         filters = m.constant(np.round(filters.T / scales).T.astype(np.int8), q=(scales, 0, 0))
         bias = m.constant(np.round(bias / (scales * x.q[0])).astype(np.int32), q=(scales * x.q[0], 0, 0))
         q = scale, round(-128 - seen.min() / scale)

@@ -25,7 +25,8 @@ def cast(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """A float rounds to even and saturates; an integer wraps."""
     if x.dtype.kind != "f" or dtype.kind != "i":
         return x.astype(dtype)
-    bounds, rounded = np.iinfo(dtype), np.rint(np.nan_to_num(x.astype(np.float64)))
+    bounds = np.iinfo(dtype)
+    rounded = np.rint(np.nan_to_num(x.astype(np.float64)))
     return np.where(rounded >= bounds.max, bounds.max, np.maximum(rounded, bounds.min).astype(dtype)).astype(dtype)
 
 
@@ -33,7 +34,9 @@ def table(x: np.ndarray, entries: np.ndarray) -> np.ndarray:
     """An int8 indexes 256 entries. An int16 interpolates 513, and the result has 7 fraction bits."""
     if x.dtype == np.int8:
         return np.asarray(entries[x.astype(np.int32) + 128])
-    index, fraction, wide = (x.astype(np.int32) + 32768) >> 7, x & 127, entries.astype(np.int32)
+    index = (x.astype(np.int32) + 32768) >> 7
+    fraction = x & 127
+    wide = entries.astype(np.int32)
     return np.asarray((wide[index] << 7) + (wide[index + 1] - wide[index]) * fraction)
 
 

@@ -21,13 +21,15 @@ def while_loop(condition: Region, step: Region, operands: Sequence[Tensor]) -> l
 
 def _structured(name: str, first: list[Tensor], operands: Sequence[Tensor], regions: Sequence[Region]) -> list[Tensor]:
     """The op's operands and results are known only once its regions are built, so they are built in a draft."""
-    is_loop, types = name == "tosa.while_loop", [operand.type for operand in operands]
+    is_loop = name == "tosa.while_loop"
+    types = [operand.type for operand in operands]
     inputs = [tensor.use() for tensor in (*first, *operands)]
     draft = create(name, (), (), 2)
     try:
         blocks = [region.blocks.append(*types) for region in draft.regions]
         yields = [_fill(block, build) for block, build in zip(blocks, regions, strict=True)]
-        before, after = types if is_loop else [value.type for value in yields[0]], [value.type for value in yields[1]]
+        before = types if is_loop else [value.type for value in yields[0]]
+        after = [value.type for value in yields[1]]
         what = "the loop's values before and after a step" if is_loop else "the branches' results"
         found = " and ".join(f"({', '.join(map(str, side))})" for side in (before, after))
         require(before == after, f"a size that depends on data: {what} are {found}")

@@ -51,7 +51,8 @@ abs_, ceil, floor, clz = (partial(_unary, name) for name in ("abs", "ceil", "flo
 exp, log, sin, cos, erf = (partial(_unary, name) for name in ("exp", "log", "sin", "cos", "erf"))
 tanh, sigmoid, reciprocal, rsqrt = (partial(_unary, name) for name in ("tanh", "sigmoid", "reciprocal", "rsqrt"))
 add, sub, maximum, minimum, pow_ = (partial(_binary, name) for name in ("add", "sub", "maximum", "minimum", "pow"))
-shift_left, logical_shift_right = partial(_binary, "logical_left_shift"), partial(_binary, "logical_right_shift")
+shift_left = partial(_binary, "logical_left_shift")
+logical_shift_right = partial(_binary, "logical_right_shift")
 
 
 def mul(a: Value, b: Value, shift: int = 0) -> Tensor:
@@ -161,7 +162,8 @@ def rescale(
     An i48 takes 15-bit multipliers, and anything else 31-bit ones. Only an i8 may have a zero point.
     """
     scale32 = x.element != "i48"
-    multipliers, shifts = constant(np.ravel(multiplier), "i32" if scale32 else "i16"), constant(np.ravel(shift), "i8")
+    multipliers = constant(np.ravel(multiplier), "i32" if scale32 else "i16")
+    shifts = constant(np.ravel(shift), "i8")
     zero_points = constant([input_zero_point], x.element), constant([output_zero_point], element)
 
     def fold(a: np.ndarray, m: np.ndarray, s: np.ndarray, *_: np.ndarray) -> ArrayLike:

@@ -14,7 +14,9 @@ from .tensor import Shape, Tensor, constant, emit, i32
 
 P = ParamSpec("P")
 
-MAX_RANK, _MAX_LIST = 6, 64  # of level 8K
+# Of level 8K.
+MAX_RANK = 6
+_MAX_LIST = 64
 
 
 def widen(x: Tensor) -> Tensor:
@@ -49,7 +51,8 @@ def identity(x: Tensor) -> Tensor:
 @_keeps_narrow
 def reshape(x: Tensor, shape: Sequence[int]) -> Tensor:
     """One size may be -1."""
-    sizes, known = tuple(map(int, shape)), math.prod(int(size) for size in shape if size != -1)
+    sizes = tuple(map(int, shape))
+    known = math.prod(int(size) for size in shape if size != -1)
     if sizes.count(-1) == 1 and known > 0:
         sizes = tuple(x.size // known if size == -1 else size for size in sizes)
     fits = min(sizes, default=0) >= 0 and math.prod(sizes) == x.size
@@ -65,7 +68,8 @@ def with_rank(x: Tensor, rank: int) -> Tensor:
 def transpose(x: Tensor, order: Sequence[int]) -> Tensor:
     order = list(map(int, order))
     require(sorted(order) == list(range(x.rank)), f"expected a permutation of {x.rank} axes, found {order}")
-    shape, moved = [x.shape[axis] for axis in order], [axis for axis in order if x.shape[axis] != 1]
+    shape = [x.shape[axis] for axis in order]
+    moved = [axis for axis in order if x.shape[axis] != 1]
     if moved == sorted(moved):
         return reshape(x, shape)
     if x.rank > MAX_RANK and len(moved) < x.rank:
@@ -77,7 +81,8 @@ def transpose(x: Tensor, order: Sequence[int]) -> Tensor:
 
 @_keeps_narrow
 def slice_(x: Tensor, start: Sequence[int], size: Sequence[int]) -> Tensor:
-    start, size = tuple(map(int, start)), tuple(map(int, size))
+    start = tuple(map(int, start))
+    size = tuple(map(int, size))
     inside = len(start) == len(size) == x.rank and all(
         0 <= a <= a + n <= whole for a, n, whole in zip(start, size, x.shape, strict=True)
     )
@@ -108,7 +113,8 @@ def pad(x: Tensor, padding: Sequence[Sequence[int]], value: Tensor | float = 0) 
 
 def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
     require(parts, "expected at least one tensor to concatenate")
-    first, axis = parts[0], normalize_axis(axis, parts[0].rank)
+    first = parts[0]
+    axis = normalize_axis(axis, parts[0].rank)
     others = {(part.element, part.rank, part.shape[:axis], part.shape[axis + 1 :]) for part in parts}
     require(len(others) == 1, f"cannot concatenate {[f'{p.element}{list(p.shape)}' for p in parts[:8]]} on axis {axis}")
     shape = (*first.shape[:axis], sum(part.shape[axis] for part in parts), *first.shape[axis + 1 :])
@@ -154,7 +160,8 @@ def broadcast_to(x: Tensor, shape: Sequence[int]) -> Tensor:
 @_keeps_narrow
 def gather(values: Tensor, indices: Tensor) -> Tensor:
     """[N, K, C] by [N, W] gives [N, W, C]. An index outside 0 to K - 1 fails the run, naming the layer."""
-    (batches, rows, channels), count = values.shape, indices.shape[1]
+    (batches, rows, channels) = values.shape
+    count = indices.shape[1]
     if indices.data is not None:
         outside = indices.data[(indices.data < 0) | (indices.data >= rows)]
         require(not outside.size, f"expected indices from 0 to {rows - 1}, found {outside[:1].tolist()}")

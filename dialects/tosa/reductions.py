@@ -78,7 +78,8 @@ def _zero_points(operands: Sequence[Tensor], values: Sequence[int]) -> list[Tens
 def matmul(a: Tensor, b: Tensor, zero_points: Sequence[int] = (0, 0)) -> Tensor:
     """[N, H, C] times [N, C, W]. An i8 gives an i32 and an i16 an i48."""
     require(a.shape[::2] == b.shape[:2], f"cannot multiply {list(a.shape)} by {list(b.shape)}")
-    shape, element = (*a.shape[:2], b.shape[2]), _ACCUMULATORS.get(a.element, a.element)
+    shape = (*a.shape[:2], b.shape[2])
+    element = _ACCUMULATORS.get(a.element, a.element)
     return emit("matmul", [a, b, *_zero_points((a, b), zero_points)], shape, element)
 
 
@@ -109,7 +110,9 @@ def _slide(x: Tensor, windows: Sequence[Window]) -> tuple[Tensor, Shape, Shape]:
     """The input, the output's sizes and the padding. TOSA wants the last window to end where the padded input ends,
     so what no window reads is cut: first from the padding, then from the input."""
     require(x.rank == len(windows) + 2, f"expected an input of rank {len(windows) + 2}, found {list(x.shape)}")
-    outputs, kept, padding = [], [], []
+    outputs = []
+    kept = []
+    padding = []
     for size, window in zip(x.shape[1:-1], windows, strict=True):
         outputs.append(window.outputs(size))
         reach = (outputs[-1] - 1) * window.stride + window.span - window.before
@@ -174,7 +177,8 @@ def _weighted(
 
 def _pool(name: str, x: Tensor, windows: Sequence[Window], *operands: Tensor, **attributes: object) -> Tensor:
     x, outer, padding = _slide(x, windows)
-    kernel, stride = tuple(window.size for window in windows), tuple(window.stride for window in windows)
+    kernel = tuple(window.size for window in windows)
+    stride = tuple(window.stride for window in windows)
     shape = (*outer, x.shape[-1])
     return emit(name, [x, *operands], shape, x.element, kernel=kernel, stride=stride, pad=padding, **attributes)
 

@@ -153,7 +153,8 @@ class Tensor:
     def __le__(self, other: Value) -> Tensor:
         return OPERATORS["compare"]("greater_equal", other, self)
 
-    __radd__, __rmul__ = __add__, __mul__
+    __radd__ = __add__
+    __rmul__ = __mul__
 
 
 Value = Tensor | np.ndarray | np.number | float | int
@@ -230,7 +231,8 @@ def emit(
     **attributes: Any,
 ) -> Tensor:
     """Make `tosa.<name>`, or compute it with `fold` when every tensor is known. A tuple is a `!tosa.shape` operand."""
-    shape, size = tuple(map(int, shape)), math.prod(map(int, shape))
+    shape = tuple(map(int, shape))
+    size = math.prod(shape)
     tensors = [operand for operand in operands if isinstance(operand, Tensor)]
     # A byte for each element: wide sums stay in registers, and what is stored is checked again when memory is planned.
     limits.check("tensor_bytes", size, f"the size of a tensor of shape {list(shape)}")
@@ -240,8 +242,11 @@ def emit(
         return constant(np.empty(shape, np.int8), element)
     if fold and all(t.data is not None for t in tensors) and _is_worth_folding(size, tensors):
         spend_briefly(size * NUMPY_TYPES[element].itemsize, f"a constant of shape {list(shape)}")
-        with np.errstate(all="ignore"):
-            values = np.asarray(fold(*(t.data for t in tensors))).reshape(shape)
+        try:
+            with np.errstate(all="ignore"):
+                values = np.asarray(fold(*(t.data for t in tensors))).reshape(shape)
+        except TypeError:
+            raise UnsupportedError(f"{name} cannot take {' and '.join(t.element for t in tensors)}") from None
         return constant(values, element, next((t.layer for t in tensors if t.layer), None))
     if element in WIDE or any(t.element in WIDE for t in tensors):
         shapes = tuple(i for i, operand in enumerate(operands) if not isinstance(operand, Tensor))

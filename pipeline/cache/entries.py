@@ -21,7 +21,9 @@ from ..tflite.records import Tensor
 
 _KINDS = (Program, Step, Variable, Target, TensorInfo, Quantization, Signature, Outline, Tensor)
 _RECORDS = {kind.__name__: kind for kind in _KINDS}
-_DIGEST, _HEADER, _ALIGNMENT = 32, 40, 64
+_DIGEST = 32
+_HEADER = 40
+_ALIGNMENT = 64
 
 
 def encode(records: object, key: str) -> Iterator[bytes | memoryview]:

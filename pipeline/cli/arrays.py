@@ -34,7 +34,8 @@ def write_outputs(path: Path, names: Sequence[str], arrays: Sequence[np.ndarray]
     if unsafe or len(set(names)) < len(names) or (files and "files" in names):
         names = [f"output_{i}" for i in range(len(names))]
     if files:
-        names, arrays = [*names, "files"], [*arrays, np.array(files)]
+        names = [*names, "files"]
+        arrays = [*arrays, np.array(files)]
     with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:  # `np.savez` would take "file" for its own argument
         for name, array in zip(names, arrays, strict=True):
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:

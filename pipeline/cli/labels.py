@@ -67,7 +67,8 @@ def find_labels(path: Path | None, source: Source, outputs: Sequence[TensorInfo]
 
 def top_classes(scores: np.ndarray, info: TensorInfo, labels: Labels, count: int) -> list[tuple[int, str, float]]:
     """The index, the label and the real score of the best."""
-    real, q = scores.ravel().astype(np.float64), info.quantization
+    real = scores.ravel().astype(np.float64)
+    q = info.quantization
     if q and q.scale:
         real = (real - np.array(q.zero_points)) * q.scales
     return [

@@ -128,7 +128,8 @@ def layout(info: TensorInfo) -> tuple[int, int, int, bool]:
 def _stored(real: np.ndarray, info: TensorInfo) -> np.ndarray:
     if info.dtype.kind == "f":
         return real.astype(info.dtype)
-    q, bounds = info.quantization, np.iinfo(info.dtype)
+    q = info.quantization
+    bounds = np.iinfo(info.dtype)
     steps = real / np.float32(q.scale) if q and q.scale else real
     rounded = np.trunc(steps + np.copysign(0.5, steps, dtype=np.float64))  # ties away from zero, as in QUANTIZE
     return np.clip(rounded + (q.zero_point if q else 0), bounds.min, bounds.max).astype(info.dtype)

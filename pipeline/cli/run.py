@@ -107,8 +107,10 @@ def _run_folder(
     from rich.progress import MofNCompleteColumn, Progress
 
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    shown, shared = sys.stderr.isatty(), sys.stdout.isatty()
-    names, kept = [], []
+    shown = sys.stderr.isatty()
+    shared = sys.stdout.isatty()
+    names = []
+    kept = []
     with Progress(
         *columns, console=Console(stderr=True), transient=True, disable=not shown, redirect_stdout=shared
     ) as bar:

@@ -100,7 +100,8 @@ def lower_node(
     observers: Sequence[Observer] = (),
 ) -> str:
     """The text of what one node became. An index counts in the subgraph that the signature runs."""
-    module, entry = load_module(source, shapes, options.signature), 0
+    module = load_module(source, shapes, options.signature)
+    entry = 0
     if stage_of(module) not in ("tfl", "named"):
         known = {node_of(layer) for op in walk(module.operation) for layer in layers_of(op)}
     else:

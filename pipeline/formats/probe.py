@@ -18,7 +18,8 @@ from tosajit.dialects.tosa.validation import violations
 
 from .legibility import require_legible
 
-_SECONDS, _BYTES_A_SECOND = 3, 1 << 20
+_SECONDS = 3
+_BYTES_A_SECOND = 1 << 20
 _SURVIVED = b"\0"
 
 
@@ -57,7 +58,8 @@ def _forked(content: bytes) -> bytes:
 
 
 def _spawned(content: bytes) -> bytes:
-    command, path = [sys.executable, "-P", "-m", __name__], {"PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-P", "-m", __name__]
+    path = {"PYTHONPATH": os.pathsep.join(sys.path)}
     return subprocess.run(command, input=content, capture_output=True, env=os.environ | path, check=False).stderr
 
 

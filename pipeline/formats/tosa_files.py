@@ -114,7 +114,8 @@ def restore(module: ir.Module) -> None:
 
 def _separate_results(function: ir.Operation) -> None:
     """A tensor has one name, so each result must be a tensor of its own, which an op computes."""
-    end, seen = operations(body(function))[-1], set()
+    end = operations(body(function))[-1]
+    seen = set()
     for position, value in enumerate(end.operands):
         if value in seen or isinstance(value, ir.BlockArgument) or value.owner.name == "tosa.const":
             with ir.InsertionPoint(end):

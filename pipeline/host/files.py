@@ -25,7 +25,8 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
 
 def write_file(path: AnyPath, content: str | bytes) -> None:
     """Write all of `content` or change nothing. Missing folders are made; links and permissions are kept."""
-    path, data = Path(path), content.encode() if isinstance(content, str) else content
+    path = Path(path)
+    data = content.encode() if isinstance(content, str) else content
     try:
         if path.exists() and not path.is_file():  # a pipe or a device
             path.write_bytes(data)

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-_AT_HWCAP, _AT_HWCAP2 = 16, 26
+_AT_HWCAP = 16
+_AT_HWCAP2 = 26
 
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")
@@ -31,7 +32,8 @@ def arm_features() -> dict[str, bool]:
 
     def has(word: int, bit: int, name: str) -> bool:
         if sys.platform == "darwin":
-            value, size = ctypes.c_int32(), ctypes.c_size_t(4)
+            value = ctypes.c_int32()
+            size = ctypes.c_size_t(4)
             key = f"hw.optional.arm.FEAT_{name}".encode()
             libc.sysctlbyname(key, ctypes.byref(value), ctypes.byref(size), None, ctypes.c_size_t(0))
             return bool(value.value)
@@ -56,9 +58,11 @@ def _quotas() -> Iterator[int]:
     for membership in memberships:
         _, controllers, group = membership.split(":", 2)
         if not controllers:  # version 2
-            root, files = _CGROUPS, ["cpu.max"]
+            root = _CGROUPS
+            files = ["cpu.max"]
         elif "cpu" in controllers.split(","):
-            root, files = _CGROUPS / "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+            root = _CGROUPS / "cpu"
+            files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
         else:
             continue
         own = Path(group.lstrip("/"))

@@ -21,7 +21,8 @@ _LIBRARY_CALLS_BY_TABLE = """
 
 def translate(module: ir.Module) -> str:
     """From MLIR's LLVM dialect to LLVM IR, by the C function behind the binding, which never frees the text."""
-    library, pointer = ctypes.PyDLL(_mlirDialectsLLVM.__file__), ctypes.c_void_p
+    library = ctypes.PyDLL(_mlirDialectsLLVM.__file__)
+    pointer = ctypes.c_void_p
     unwrap = ctypes.PYFUNCTYPE(pointer, ctypes.py_object, ctypes.c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
     to_text = ctypes.PYFUNCTYPE(pointer, pointer)(("mlirTranslateModuleToLLVMIRToString", library))
     text = to_text(unwrap(module.operation._CAPIPtr, b"mlir.ir.Operation._CAPIPtr"))
@@ -36,7 +37,8 @@ class Unit:
 
     def __init__(self, text: str, target: Target, *, threaded: bool = False) -> None:
         features = ",".join([*(f"+{name}" for name in target.features), *(f"-{name}" for name in target.lacks)])
-        self.target, self._context = target, llvm.create_context()
+        self.target = target
+        self._context = llvm.create_context()
         # In cyclic garbage, such as a traceback, the context could go before its modules, which it would free twice.
         weakref.finalize(self, lambda context: None, self._context)
         self._machine = llvm.Target.from_triple(llvm_triple(target)).create_target_machine(
@@ -67,7 +69,8 @@ class Unit:
 
     def _parse(self, text: str) -> llvm.ModuleRef:
         code = llvm.parse_assembly(text, self._context)
-        code.triple, code.data_layout = llvm_triple(self.target), str(self._machine.target_data)
+        code.triple = llvm_triple(self.target)
+        code.data_layout = str(self._machine.target_data)
         return code
 
     def link(self, text: str) -> None:

@@ -15,7 +15,9 @@ from tosajit.dialects.signature import TensorInfo
 from ..program import Program
 from .codegen import Unit
 
-_BYTE, _INT, _POINTER = ir.IntType(8), ir.IntType(32), ir.PointerType()
+_BYTE = ir.IntType(8)
+_INT = ir.IntType(32)
+_POINTER = ir.PointerType()
 
 _DEBUG_INFORMATION = """
 !llvm.dbg.cu = !{!0}
@@ -39,7 +41,9 @@ def add_interface(unit: Unit, program: Program, name: str) -> None:
         variable = ir.GlobalVariable(module, ir.ArrayType(_BYTE, data.size), f"{name}_{suffix}")
         escaped = "\\" + data.tobytes().hex("\\") if data.size else ""  # llvmlite's own escaping goes byte by byte
         variable.initializer = ir.FormattedConstant(variable.value_type, f'c"{escaped}"')
-        variable.global_constant, variable.linkage, variable.align = True, "internal", ALIGNMENT
+        variable.global_constant = True
+        variable.linkage = "internal"
+        variable.align = ALIGNMENT
         return variable
 
     def function(suffix: str, result: ir.Type, pointers: int) -> tuple[ir.IRBuilder, list[ir.Argument]]:
@@ -80,7 +84,8 @@ def _unwind_by_dwarf(unit: Unit) -> None:
 
 
 def header(program: Program, name: str) -> str:
-    macro, target = name.upper(), program.target
+    macro = name.upper()
+    target = program.target
     tensors = []
     for side, infos in (("INPUT", program.inputs), ("OUTPUT", program.outputs)):
         tensors.append(f"#define {macro}_{side}_COUNT {len(infos)}\n")

@@ -9,7 +9,12 @@ import numpy as np
 from .code import NativeCode, aligned_bytes
 
 # Positions of 64-bit words in pool.ll's %Pool and %Seat.
-_THREADS, _STOPPING, _MUTEX, _CONDITION, _SEATS, _SEAT_WORDS = 4, 5, 48, 64, 80, 16
+_THREADS = 4
+_STOPPING = 5
+_MUTEX = 48
+_CONDITION = 64
+_SEATS = 80
+_SEAT_WORDS = 16
 
 _libc = ctypes.CDLL(None)
 _pools: "weakref.WeakSet[Pool]" = weakref.WeakSet()
@@ -19,7 +24,8 @@ class Pool:
     """The caller and `threads - 1` native workers, which end when this object does."""
 
     def __init__(self, code: NativeCode, threads: int) -> None:
-        self._code, self._threads = code, threads
+        self._code = code
+        self._threads = threads
         self._words = aligned_bytes(8 * (_SEATS + threads * _SEAT_WORDS), 128).view(np.uint64)
         self._workers: list[ctypes.c_void_p] = []
         self.address = self._words.ctypes.data
@@ -29,13 +35,15 @@ class Pool:
 
     def _start(self) -> None:
         words = self._words
-        words[:], words[_THREADS] = 0, self._threads
+        words[:] = 0
+        words[_THREADS] = self._threads
         self._workers.clear()
         _libc.pthread_mutex_init(self._pointer(_MUTEX), None)
         _libc.pthread_cond_init(self._pointer(_CONDITION), None)
         work = ctypes.c_void_p(self._code.address("tosajit_work"))
         for number in range(1, self._threads):
-            seat, worker = _SEATS + number * _SEAT_WORDS, ctypes.c_void_p()
+            seat = _SEATS + number * _SEAT_WORDS
+            worker = ctypes.c_void_p()
             words[seat + 1 : seat + 3] = self.address, number
             if _libc.pthread_create(ctypes.byref(worker), None, work, self._pointer(seat)) == 0:
                 self._workers.append(worker)  # without it, the caller does its share

@@ -118,7 +118,8 @@ def _step_times(model: CompiledModel, inputs: Sequence[ArrayLike] | None, second
         frame.run()
         runs.append(frame.ticks.copy())
     time.sleep(0.01)  # so that the time between reading the two clocks does not matter
-    ticks, elapsed = _tick() - first_tick, time.perf_counter() - start
+    ticks = _tick() - first_tick
+    elapsed = time.perf_counter() - start
     runs.sort(key=np.sum)
     typical = np.mean(runs[len(runs) // 4 : -(len(runs) // 4)], axis=0)
     return [float(step) * 1e6 * elapsed / ticks for step in typical]

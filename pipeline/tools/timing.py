@@ -13,7 +13,8 @@ from ..runtime import CompiledModel, Frame
 
 def sample_inputs(infos: Sequence[TensorInfo]) -> list[np.ndarray]:
     """Seeded values. Wide integers are usually indices or lengths, so they are 0 or 1."""
-    rng, arrays = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    arrays = []
     values: np.ndarray
     for info in infos:
         if info.dtype.kind == "f":

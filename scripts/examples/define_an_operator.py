@@ -11,7 +11,8 @@ TEMPERATURE = 4
 
 
 def in_numpy(x: np.ndarray, node: tosajit.CustomNode) -> np.ndarray:
-    given, wanted = node.inputs[0].quantization, node.outputs[0].quantization
+    given = node.inputs[0].quantization
+    wanted = node.outputs[0].quantization
     powers = np.exp((x.astype(np.float32) - given.zero_point) * given.scale / TEMPERATURE)
     steps = np.round(powers / powers.sum() / wanted.scale) + wanted.zero_point
     return steps.clip(-128, 127).astype(np.int8)

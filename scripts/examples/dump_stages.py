@@ -6,7 +6,8 @@ from importlib import resources
 
 import tosajit
 
-folder, path = sys.argv[1], sys.argv[2] if sys.argv[2:] else resources.files("tosajit") / "digits.tflite"
+folder = sys.argv[1]
+path = sys.argv[2] if sys.argv[2:] else resources.files("tosajit") / "digits.tflite"
 
 for stage in ("tfl", "named", "tosa", "kernels"):
     module = tosajit.lower(path, to=stage)  # its ops are valid only while it is alive

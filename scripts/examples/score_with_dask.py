@@ -18,7 +18,8 @@ def classify(inputs: np.ndarray, model: tosajit.CompiledModel) -> list[int]:
 
 def main() -> None:
     if sys.argv[1:]:
-        path, inputs = sys.argv[1], np.load(sys.argv[2])
+        path = sys.argv[1]
+        inputs = np.load(sys.argv[2])
     else:
         path = resources.files("tosajit") / "digits.tflite"
         inputs = np.random.default_rng(0).integers(-128, 128, (10_000, 8, 8, 1), np.int8)

@@ -91,6 +91,7 @@ def test_a_convolution():
         (lambda op: op.attributes["min_vall"], "found 'min_vall'"),
         (lambda op: op.producer(3), "expected an input from 0 to 0"),
         (lambda op: op.inputs[0] + np.ones(5), "cannot broadcast"),
+        (lambda op: tosa.constant(1.0) & 1, "bitwise_and cannot take f32 and f32"),
         (lambda op: op.inputs[0] + "one", "expected a tensor or numbers"),
         (lambda op: tosa.cast(op.inputs[0], "i32") * 0.5, "i32 cannot hold 0.5"),
         (lambda op: tosa.clamp(tosa.cast(op.inputs[0], "i8"), 0, 1000), "i8 cannot hold"),

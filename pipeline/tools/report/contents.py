@@ -32,8 +32,11 @@ _ADDRESSING = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
 
 def gather(recipe: Recipe, threads: int, seconds: float) -> tuple[Json, list[str]]:
     """The data, and the pieces of IR to which it refers by position. Nodes that share a kernel share its piece."""
-    source, shapes, options = recipe.source, recipe.input_shapes, recipe.options
-    named, module = named_module(source, shapes, options.signature), load_module(source, shapes, options.signature)
+    source = recipe.source
+    shapes = recipe.input_shapes
+    options = recipe.options
+    named = named_module(source, shapes, options.signature)
+    module = load_module(source, shapes, options.signature)
     verdicts = driver.check(source, shapes, options)
     lowered = try_lowering(named, options.custom_ops)[0]
     found = {"tfl": excerpts("tfl", module), "named": excerpts("named", named), "tosa": excerpts("tosa", lowered)}
@@ -47,7 +50,9 @@ def gather(recipe: Recipe, threads: int, seconds: float) -> tuple[Json, list[str
     support = {(verdict.subgraph, verdict.index): verdict for verdict in verdicts}
     graphs = reader.read(source.content) if source.kind == "tflite" else None
     pieces = dict[str, int]()
-    kernels, nodes, drawings = _kernels_by_node(profile, support), list[Json](), []
+    kernels = _kernels_by_node(profile, support)
+    nodes: list[Json] = []
+    drawings = []
     for subgraph, function in tfl.subgraphs(module).items():
         ops = [op for op in tfl.nodes(function) if (subgraph, tfl.index_of(op)) in support]
         if ops or not subgraph:
@@ -118,7 +123,8 @@ def _node(op: ir.Operation, verdict: NodeSupport, graph: Subgraph | None, kernel
 
 
 def _tensor(value: ir.Value, name: str) -> Json:
-    stated, quantization = tfl.TensorType.from_mlir(value.type), ""
+    stated = tfl.TensorType.from_mlir(value.type)
+    quantization = ""
     if q := stated.quantization:
         low, high = min(q.zero_points), max(q.zero_points)
         scales = f"{len(q.scales)} scales on axis {q.axis}, {min(q.scales):.3g} to {max(q.scales):.3g}"
@@ -131,7 +137,8 @@ def _tensor(value: ir.Value, name: str) -> Json:
 
 def _drawing(function: ir.Operation, ops: list[ir.Operation], first: int) -> Json:
     """A box for each input, node and output. A node's box refers to it by its position in the list of nodes."""
-    arguments, returned = list(body(function).arguments), list(operations(body(function))[-1].operands)
+    arguments = list(body(function).arguments)
+    returned = list(operations(body(function))[-1].operands)
     input_names, output_names = boundary.names(function)
     entries: list[tuple[Json, Any, Any]] = [
         *(({"port": _tensor(value, name)}, (), [value]) for name, value in zip(input_names, arguments, strict=True)),

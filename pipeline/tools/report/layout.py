@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-BOX, WIRE = 188, 14
+BOX = 188
+WIRE = 14
 """The widths of a place, with its margins."""
 
 _LIGHT = 0.001  # the weight of wires and constants, so that they make way and a chain of boxes stays straight
@@ -67,13 +68,19 @@ def _spread(places: Sequence[tuple[float, float, float]]) -> list[float]:
 
     Less the widths before it, each centre must be at least the last: isotonic regression, by pooling violators.
     """
-    offsets, pools, edge = [], list[tuple[float, float, int]](), 0.0
+    offsets = []
+    pools: list[tuple[float, float, int]] = []
+    edge = 0.0
     for wanted, width, weight in places:
         offsets.append(edge + width / 2)
-        edge, mean, count = edge + width, wanted - offsets[-1], 1
+        edge += width
+        mean = wanted - offsets[-1]
+        count = 1
         while pools and pools[-1][0] > mean:
             other, heavier, more = pools.pop()
-            mean, weight, count = (mean * weight + other * heavier) / (weight + heavier), weight + heavier, count + more
+            mean = (mean * weight + other * heavier) / (weight + heavier)
+            weight += heavier
+            count += more
         pools.append((mean, weight, count))
     shifts = [mean for mean, _, count in pools for _ in range(count)]
     return [offset + shift for offset, shift in zip(offsets, shifts, strict=True)]
