@@ -52,7 +52,6 @@ exp, log, sin, cos, erf = (partial(_unary, name) for name in ("exp", "log", "sin
 tanh, sigmoid, reciprocal, rsqrt = (partial(_unary, name) for name in ("tanh", "sigmoid", "reciprocal", "rsqrt"))
 add, sub, maximum, minimum, pow_ = (partial(_binary, name) for name in ("add", "sub", "maximum", "minimum", "pow"))
 shift_left = partial(_binary, "logical_left_shift")
-logical_shift_right = partial(_binary, "logical_right_shift")
 
 
 def mul(a: Value, b: Value, shift: int = 0) -> Tensor:
