@@ -10,6 +10,7 @@ from .tap_layers import TapLayers
 from .tfl_to_tosa import TflToTosa
 from .tosa_to_kernels.choose_schedules import ChooseSchedules
 from .tosa_to_kernels.choose_winograd import ChooseWinograd
+from .tosa_to_kernels.find_idioms import FindIdioms
 from .tosa_to_kernels.fold_padding import FoldPadding
 from .tosa_to_kernels.fuse import Fuse
 from .tosa_to_kernels.legalize import Legalize
@@ -24,6 +25,7 @@ from .tosa_to_kernels.to_buffers import TosaToBuffers
 from .vector_to_llvm import VectorToLlvm
 
 TOSA_TO_KERNELS = (
+    FindIdioms,
     TosaToBuffers,
     FoldPadding,
     RewriteProducts,

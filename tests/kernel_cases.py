@@ -43,6 +43,20 @@ def _node(operator, format, n, shapes, *constants, **options):
     return m.build(m.add(operator, *inputs, *constants, **options))
 
 
+def _top_k(format, n):
+    m, rng = Model(), np.random.default_rng(n)
+    x = layer_input(m, (2, 40 + n * n), format, rng)
+    return m.build(*m.add("TOPK_V2", x, n + 12, outputs=[m.tensor((), x.dtype, x.q), m.tensor((), "int32")]))
+
+
+def _widened(operator, format, shape, operands):
+    """For operators that take no 8-bit integers, which are cast to int32."""
+    m = Model()
+    x = layer_input(m, shape, format, np.random.default_rng(0))
+    dtype = "float32" if x.dtype == "float32" else "int32"
+    return m.build(m.add(operator, *operands(m.add("CAST", x, dtype=dtype, q=None)), dtype=dtype, q=None))
+
+
 _POOL = {"filter_height": 3, "filter_width": 3, "stride_h": 2, "stride_w": 2, "padding": "SAME"}
 
 CASES = {
@@ -73,6 +87,10 @@ CASES = {
     "average_pool": lambda f, n: _node("AVERAGE_POOL_2D", f, n, [(1, 5, 6, n)], **_POOL),
     "resize": lambda f, n: _node("RESIZE_BILINEAR", f, n, [(1, 3, 4, n)], [6, 7], half_pixel_centers=True),
     "gather": lambda f, n: _node("GATHER", f, n, [(4, n)], [3, 0, 3]),
+    "scatter_add": lambda f, n: _widened("SCATTER_ND", f, (3, n), lambda x: ([[3], [0], [3]], x, [4, n])),
+    "cumsum_rows": lambda f, n: _widened("CUMSUM", f, (3, n), lambda x: (x, 1)),
+    "cumsum_columns": lambda f, n: _widened("CUMSUM", f, (2, 3, n), lambda x: (x, 1)),
+    "top_k": _top_k,
 }
 """Functions from a number format and a size to the bytes of a model."""
 

@@ -29,8 +29,10 @@ from .computations import (
     Pool,
     Reduce,
     Resize,
+    Scan,
     Scatter,
     Sliding,
+    TopK,
     Weighted,
     Window,
 )

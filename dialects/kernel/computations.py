@@ -156,6 +156,25 @@ class Scatter(Computation):
     roles = ("indices", "updates")
     dense_axes: ClassVar = {"updates": 1}
 
+    adds: bool = False
+    """Whether an update is added to its row instead."""
+
+
+@dataclass(frozen=True)
+class Scan(Computation):
+    """The running sums of [N, K, C] along K."""
+
+    roles = ("input",)
+    dense_axes: ClassVar = {"input": 2}
+
+
+@dataclass(frozen=True)
+class TopK(Computation):
+    """From rows [N, C] to the places [N, K] of their largest elements, largest first and equal ones in their order."""
+
+    roles = ("input",)
+    dense_axes: ClassVar = {"input": 1}
+
 
 @dataclass(frozen=True)
 class Fourier(Computation):
@@ -199,4 +218,4 @@ class Callback(Computation):
         return "" if fits else f"expected dense tensors that hold {', '.join(map(str, stated))}"
 
 
-COMPUTATIONS = (Map, Reduce, Pad, Pool, Depthwise, Matmul, Resize, Gather, Scatter, Fourier, Plain, Callback)
+COMPUTATIONS = (Map, Reduce, Pad, Pool, Depthwise, Matmul, Resize, Gather, Scatter, Scan, TopK, Fourier, Plain, Callback)

@@ -11,6 +11,7 @@ Its ops are TOSA's elementwise ones under their own names, and these:
     high_mul {value}                   (a * b + value) / 2^31 rounded down, plus c
     maximum_number, minimum_number     ignore NaN
     divide, sqrt                       correctly rounded
+    elu                                e^x - 1 below 0, and x from there on
 
 These last until `lower-bodies`:
 

@@ -2,7 +2,7 @@
 
 import math
 
-from ..elements import F32, I1, I8, I16, I32
+from ..elements import F32, I1, I8, I16, I32, I64
 from ..errors import ModelError
 from ..instruction_sets import Dot
 from ..target import Target
@@ -20,8 +20,10 @@ from .computations import (
     Pool,
     Reduce,
     Resize,
+    Scan,
     Scatter,
     Sliding,
+    TopK,
     Weighted,
 )
 from .expressions import Expr, Rescale
@@ -30,7 +32,7 @@ from .legality import schedule_problem
 from .schedules import Rows, Winograd, tiles
 from .views import Shape
 
-_UNARY = "bitwise_not logical_not abs negate clz ceil floor exp log sin cos tanh erf sigmoid reciprocal rsqrt sqrt"
+_UNARY = "bitwise_not logical_not abs negate clz ceil floor exp log sin cos tanh erf sigmoid reciprocal rsqrt sqrt elu"
 _TABLES = ("table", "lookup", "interpolate", "checked_lookup")
 _UNLOWERED = (
     *("identity", "clamp", "clamp_number", "rescale", "shifted_mul", "offset_negate", "rounding_shift_right"),
@@ -213,6 +215,16 @@ def _expected_shapes(kernel: Kernel) -> dict[str, Shape]:
             rows, values = (output, shapes["values"]) if isinstance(indexing, Gather) else (shapes["updates"], output)
             check(len(rows) == len(values) == 3 and rows[::2] == values[::2], "expected [N, W, C] and [N, K, C]")
             return {"indices": rows[:2]}
+        case Scan():
+            fits = len(output) == 3 and kernel.output.view.has_dense_rows(2)
+            check(fits and kernel.output.element is kernel.operands["input"].element, "expected dense sums [N, K, C]")
+            return {"input": output}
+        case TopK():
+            rows = shapes["input"]
+            fits = len(rows) == len(output) == 2 and output[1] <= rows[1] and kernel.output.view.has_dense_rows()
+            check(fits and kernel.output.element is I32, "expected rows [N, C] and dense places [N, K] in i32")
+            check(kernel.operands["input"].element in (F32, I32, I64), "expected rows of f32, i32 or i64")
+            return {"output": (rows[0], output[1])}
         case Fourier():
             planes = shapes["input"]
             check(len(planes) == 3 and math.prod(planes[1:]).bit_count() == 1, "expected planes of powers of two")

@@ -7,7 +7,7 @@ Generators can therefore ask for what they need where they need it.
 Vectors, indices and places in memory never change. They are not frozen only because that makes them slow to create.
 """
 
-from .control import branch, fold, loop, repeat_while
+from .control import branch, fold, loop, repeat_while, when
 from .indices import Index, compare, either, unravel
 from .memory import Memory
 from .values import effect, function_body, once, pure, reused, scalar, vector_type

@@ -41,9 +41,6 @@ def fold(
             values = list(body(first + turn, values))
         return values
 
-    def typed(results: Sequence[ir.Value]) -> list[Vec]:
-        return [Vec(value, like.element, like.lanes) for value, like in zip(results, initial, strict=True)]
-
     types = [vector.value.type for vector in values]
     op = ir.Operation.create(
         "scf.for", types, [first.value, end.value, scalar(1), *(v.value for v in values)], regions=1
@@ -51,8 +48,8 @@ def fold(
     block = op.regions[0].blocks.append(scalar(0).type, *types)
     with inside(op, block, is_loop=True):
         turn_index, *carried = block.arguments
-        effect("scf.yield", [vector.value for vector in body(Index.of(turn_index), typed(carried))])
-    return typed(defined(op).results)
+        effect("scf.yield", [vector.value for vector in body(Index.of(turn_index), _typed(carried, initial))])
+    return _typed(defined(op).results, initial)
 
 
 def branch(condition: ir.Value, then: Callable[[], object], otherwise: Callable[[], object] | None = None) -> None:
@@ -62,6 +59,21 @@ def branch(condition: ir.Value, then: Callable[[], object], otherwise: Callable[
             with inside(op, place.blocks.append()):
                 build()
                 effect("scf.yield", ())
+
+
+def when(condition: ir.Value, then: Callable[[], Sequence[Vec]], otherwise: Sequence[Vec]) -> list[Vec]:
+    """The vectors that `then` makes, which it does only if the condition holds, or else the others."""
+    ready = [vector.value for vector in otherwise]
+    op = ir.Operation.create("scf.if", [value.type for value in ready], [condition], regions=2)
+    with inside(op, op.regions[0].blocks.append()):
+        effect("scf.yield", [vector.value for vector in then()])
+    with inside(op, op.regions[1].blocks.append()):
+        effect("scf.yield", ready)
+    return _typed(defined(op).results, otherwise)
+
+
+def _typed(values: Sequence[ir.Value], models: Sequence[Vec]) -> list[Vec]:
+    return [Vec(value, model.element, model.lanes) for value, model in zip(values, models, strict=True)]
 
 
 def repeat_while(condition: Callable[[], ir.Value], body: Callable[[], object]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -165,6 +165,13 @@ class Vec:
     def repeat(self, lanes: int) -> Vec:
         """These lanes over and over."""
         return self.shuffle([lane % self.lanes for lane in range(lanes)])
+
+    def across(self, combine: Callable[[Vec, Vec], Vec]) -> Vec:
+        """In each lane, all the lanes combined. Their number is a power of two."""
+        total = self
+        for bit in reversed(range(self.lanes.bit_length() - 1)):
+            total = combine(total, total.shuffle([lane ^ 1 << bit for lane in range(self.lanes)]))
+        return total
 
     def lane(self, position: int = 0) -> ir.Value:
         where = ir.DenseI64ArrayAttr.get([position])

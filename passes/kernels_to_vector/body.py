@@ -10,7 +10,7 @@ from . import functions
 from .code import Code
 from .forms import BodyOp
 
-_POLYNOMIALS = ("exp", "log", "sin", "cos", "tanh", "erf", "sigmoid")
+_POLYNOMIALS = ("exp", "log", "sin", "cos", "tanh", "erf", "sigmoid", "elu")
 _OPS: dict[str, Callable[..., Vec]] = {
     "add": operator.add,
     "sub": operator.sub,
@@ -37,7 +37,6 @@ _OPS: dict[str, Callable[..., Vec]] = {
     "ceil": lambda x: x.apply("math.ceil"),
     "floor": lambda x: x.apply("math.floor"),
     "sqrt": lambda x: x.apply("math.sqrt"),
-    "rsqrt": lambda x: 1.0 / x.apply("math.sqrt"),
     "reciprocal": lambda x: 1.0 / x,
     "pow": functions.pow_,
     **{name: getattr(functions, name) for name in _POLYNOMIALS},
@@ -101,6 +100,8 @@ def _compute(code: Code, op: BodyOp, operands: list[Vec]) -> Vec:
             return found.compare("ne", 0) if element is I1 else found
         case "check":
             return checked(code, x, int(op.value))
+        case "rsqrt":
+            return functions.rsqrt(x, code.primitives.rsqrt_estimate(x))
         case "intdiv":
             return _divide(code, *operands)
     return apply(code, op.name, *operands)

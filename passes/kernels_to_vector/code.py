@@ -11,7 +11,7 @@ from tosajit.dialects.elements import I32, Element
 from tosajit.dialects.kernel import Packing, Sliding, Window, floor_power_of_two, tiles
 from tosajit.dialects.kernel.writing import buffer_type
 from tosajit.dialects.target import Target
-from tosajit.dialects.vector import Index, Memory
+from tosajit.dialects.vector import Index, Memory, Vec
 
 from .forms import Form
 from .primitives import primitives_for
@@ -70,7 +70,7 @@ class Code:
 
         def record() -> None:
             status = self._status.load()
-            fault = vector.Vec(vector.pure("vector.broadcast", [self._fault], status.value.type), I32, 1)
+            fault = Vec(vector.pure("vector.broadcast", [self._fault], status.value.type), I32, 1)
             self._status.store(vector.select(status.compare("eq", 0), fault, status))
 
         vector.branch(condition, record)
@@ -102,6 +102,18 @@ def vectors(size: int, most: int) -> Iterator[tuple[Index, int]]:
     lanes = min(most, floor_power_of_two(size))
     with vector.loop(tiles(size, lanes)) as index:
         yield tile_start(index, size, lanes), lanes
+
+
+def sweep(size: int, lanes: int, state: list[Vec], step: Callable[[Index, int, list[Vec]], list[Vec]]) -> list[Vec]:
+    """A fold over the start and lane count of vectors that cover each element once. The last are ever narrower."""
+    done = size - size % lanes
+    if done:
+        state = vector.fold(0, size // lanes, state, lambda turn, carried: step(turn * lanes, lanes, carried))
+    while done < size:
+        narrower = floor_power_of_two(size - done)
+        state = step(Index.of(done), narrower, state)
+        done += narrower
+    return state
 
 
 def taps_inside(window: Window, axis: int, output: Index, size: int) -> tuple[Index, Index]:

@@ -8,20 +8,25 @@ import numpy as np
 
 from tosajit.dialects import vector
 from tosajit.dialects.elements import F32, F64, I32, I64, Element
-from tosajit.dialects.vector import Index, Vec, select
+from tosajit.dialects.vector import Vec, select
+
+_Real = Callable[[float], float]
 
 _LN2 = math.log(2)
 _LN2_HIGH = round(_LN2 * 2**12) / 2**12  # short enough that its product with an exponent is exact
+_LEAST_NORMAL = 2.0**-126
 
 
 @cache
-def _coefficients(function: Callable[[float], float], low: float, high: float, degree: int) -> tuple[float, ...]:
-    fit = np.polynomial.Chebyshev.interpolate(np.vectorize(function), degree, (low, high))
-    return tuple(fit.convert(kind=np.polynomial.Polynomial).coef.tolist())
+def _coefficients(function: _Real, low: float, high: float, degree: int, weight: _Real | None = None) -> list[float]:
+    """By least squares at Chebyshev's points, which comes near to the least maximum of the error times the weight."""
+    x = low + (high - low) * (np.polynomial.chebyshev.chebpts1(32) + 1) / 2
+    fit = np.polynomial.Polynomial.fit(x, np.vectorize(function)(x), degree, w=weight and np.vectorize(weight)(x))
+    return list(fit.convert().coef.tolist())
 
 
 @cache
-def _ratio(function: Callable[[float], float], high: float, degree: int) -> tuple[list[float], list[float]]:
+def _ratio(function: _Real, high: float, degree: int) -> tuple[list[float], list[float]]:
     """P and Q with f(x) = x P(x^2) / Q(x^2), by least squares on P - Q f(x) / x. Each round weighs that by the last
     round's Q, so that it tends to the relative error."""
     x = high * np.sin(np.linspace(0, np.pi / 2, 201)[1:])
@@ -44,11 +49,7 @@ def _horner(x: Vec, coefficients: Sequence[float]) -> Vec:
     return y
 
 
-def _approximate(x: Vec, function: Callable[[float], float], low: float, high: float, degree: int) -> Vec:
-    return _horner(x, _coefficients(function, low, high, degree))
-
-
-def _saturating(x: Vec, function: Callable[[float], float], high: float, degree: int) -> Vec:
+def _saturating(x: Vec, function: _Real, high: float, degree: int) -> Vec:
     """An odd function that is all but 1 at `high`. Its fit goes on rising from there, so the clamp gives exactly 1."""
     x = x.at_least(-2 * high).at_most(2 * high)
     p, q = (_horner(x * x, coefficients) for coefficients in _ratio(function, high, degree))
@@ -64,39 +65,75 @@ def _with_sign(magnitude: Vec, x: Vec) -> Vec:
     return magnitude.apply("math.copysign", x)
 
 
+def _except(unusual: Vec, careful: Callable[[], Vec], quick: Vec) -> Vec:
+    """`careful` in the unusual lanes. It is computed only if there are any."""
+    return vector.when(unusual.any(), lambda: [select(unusual, careful(), quick)], [quick])[0]
+
+
+def _nearest_power(x: Vec, less: int = 0) -> tuple[Vec, Vec]:
+    """The integer n nearest to x / ln 2, and 2^(n - less). That is 0 one step below the least normal number."""
+    integer, fraction, bias = _layout(x)
+    magic = 1.5 * 2**fraction + bias - less  # adding it rounds to an integer and leaves the exponent in the low bits
+    biased = x.fma(1 / _LN2, magic)
+    return biased - magic, (biased.bitcast(integer) << fraction).bitcast(x.element)
+
+
 def _exp_slope(r: float) -> float:
-    return 2 * math.expm1(r) / r if r else 2.0
+    return math.expm1(r) / r
+
+
+def _share_of_exp(r: float) -> float:
+    return abs(r) / math.exp(r)
 
 
 def exp(x: Vec) -> Vec:
-    """2^n * e^r, with r within half of ln 2. In f32, results below 2^-125 become 0."""
-    integer, fraction, bias = _layout(x)
-    least = (2 - bias) * _LN2 if x.element is F32 else -110.0
-    bounded = x.at_least(least).at_most(89.0)
-    magic = 1.5 * 2**fraction + bias - 1  # adding it rounds to an integer and leaves 2^(n-1)'s exponent in the low bits
-    biased = bounded.fma(1 / _LN2, magic)
-    n = biased - magic
+    """2^n * e^r, with r within half of ln 2. In f32, results below 2^-125.5 become 0."""
+    bounded = x.at_least(-126 * _LN2 if x.element is F32 else -110.0).at_most(89.0)
+    n, half_power = _nearest_power(bounded, less=1)  # 2^n itself can overflow where the result does not
     r = n.fma(_LN2_HIGH - _LN2, n.fma(-_LN2_HIGH, bounded))
-    twice = _approximate(r, _exp_slope, -_LN2 / 2, _LN2 / 2, 5 if x.element is F32 else 8).fma(r, 2.0)
-    return select(x < least, 0.0, twice * (biased.bitcast(integer) << fraction).bitcast(x.element))
+    slope = _coefficients(_exp_slope, -_LN2 / 2, _LN2 / 2, 4 if x.element is F32 else 8, _share_of_exp)
+    return _horner(r, [2 * coefficient for coefficient in (1, *slope)]) * half_power
+
+
+def elu(x: Vec) -> Vec:
+    """Below 0 it is 2^n (e^r - 1) + (2^n - 1), in which nothing cancels."""
+    bounded = x.at_least(-20.0)
+    n, power = _nearest_power(bounded)
+    r = n.fma(-_LN2, bounded)
+    slope = _horner(r, _coefficients(_exp_slope, -_LN2 / 2, _LN2 / 2, 4))
+    return select(x < 0.0, slope.fma(r * power, power - 1.0), x)
+
+
+def rsqrt(x: Vec, estimate: Vec) -> Vec:
+    """From an estimate y of 8 bits: with e = 1 - x y^2, the root is y (1 + e / 2 + 3 e^2 / 8 + ...)."""
+    error = (-x * estimate).fma(estimate, 1.0)
+    quick = (estimate * error).fma(error.fma(3 / 8, 1 / 2), estimate)
+    return _except(~(error > -1.0), lambda: 1.0 / x.apply("math.sqrt"), quick)
 
 
 def _log_ratio(square: float) -> float:
     return 2 * math.atanh(math.sqrt(square)) / math.sqrt(square)
 
 
-def log(x: Vec) -> Vec:
-    """n ln 2 + 2 atanh((m - 1) / (m + 1)), for x = 2^n * m with m within a factor of sqrt 2 of 1."""
+def _log_of_normal(x: Vec, doublings: Vec | None = None) -> Vec:
+    """n ln 2 + 2 atanh((m - 1) / (m + 1)), for x = 2^(n + doublings) * m with m within a factor of sqrt 2 of 1."""
     integer, fraction, _ = _layout(x)
-    subnormal = x < 2.0**-126
-    bits = select(subnormal, x * 2.0**24, x).bitcast(integer)
-    exponent = (bits - int(np.array(math.sqrt(0.5), f"f{x.bits // 8}").view(f"i{x.bits // 8}"))) >> fraction
+    bits = x.bitcast(integer)
+    exponent = (bits - x.like(math.sqrt(0.5)).bitcast(integer)) >> fraction
     m = (bits - (exponent << fraction)).bitcast(x.element)
-    n = exponent.to(I32).to(x.element) - select(subnormal, x.like(24.0), 0.0)
+    n = exponent.to(I32).to(x.element)
     s = (m - 1.0) / (m + 1.0)
-    y = n.fma(_LN2, s * _approximate(s * s, _log_ratio, 0, 0.0295, 3 if x.element is F32 else 6))
-    edge = select(x.compare("eq", 0.0), -math.inf, select(x < 0.0, math.nan, x))
-    return select((x > 0.0) & (x < math.inf), y, edge)
+    ratio = _horner(s * s, _coefficients(_log_ratio, 0, 0.0295, 2 if x.element is F32 else 6))
+    return (n - doublings if doublings else n).fma(_LN2, s * ratio)
+
+
+def log(x: Vec) -> Vec:
+    def careful() -> Vec:
+        subnormal = _log_of_normal(x * 2.0**24, x.like(24.0))
+        edge = select(x.compare("eq", 0.0), -math.inf, select(x < 0.0, math.nan, x))
+        return select((x > 0.0) & (x < math.inf), subnormal, edge)
+
+    return _except(~((x >= _LEAST_NORMAL) & (x < math.inf)), careful, _log_of_normal(x))
 
 
 def pow_(x: Vec, y: Vec) -> Vec:
@@ -124,17 +161,35 @@ def _sine_ratio(square: float) -> float:
     return math.sin(math.sqrt(square)) / math.sqrt(square)
 
 
+def _in_pieces(value: float, count: int) -> list[float]:
+    """Terms of that sum. All but the last have at most 11 bits, so a product with 13 bits is exact in f32."""
+    if count == 1:
+        return [value]
+    step = 2.0 ** (math.frexp(value)[1] - 11)
+    piece = round(value / step) * step
+    return [piece, *_in_pieces(value - piece, count - 1)]
+
+
+def _reduced_sine(x: Vec, quarter_turns: int, pi: Sequence[float]) -> Vec:
+    """(-1)^n sin r in f32, for x + quarter_turns * pi / 2 = n pi + r. Pi comes as the terms of a sum."""
+    integer, fraction, _ = _layout(x)
+    magic = 1.5 * 2**fraction
+    biased = x.fma(1 / math.pi, quarter_turns / 2) + magic if quarter_turns else x.fma(1 / math.pi, magic)
+    half_turns = (biased - magic) - quarter_turns / 2
+    for term in pi:
+        x = half_turns.fma(-term, x)
+    r = x.to(F32)
+    y = r * _horner(r * r, _coefficients(_sine_ratio, 0, 2.48, 4))
+    return (y.bitcast(I32) ^ biased.bitcast(integer).to(I32) << 31).bitcast(F32)
+
+
 def _sine(x: Vec, quarter_turns: int, exact: str) -> Vec:
-    """(-1)^n sin r for x + quarter_turns * pi / 2 = n pi + r, reduced in f64. Huge angles are left to libm."""
-    wide = x.to(F64)
-    magic = 1.5 * 2**52
-    biased = wide.fma(1 / math.pi, quarter_turns / 2) + magic
-    r = ((biased - magic) - quarter_turns / 2).fma(-math.pi, wide).to(F32)
-    y = r * _approximate(r * r, _sine_ratio, 0, 2.47, 5)
-    y = (y.bitcast(I32) ^ biased.bitcast(I64).to(I32) << 31).bitcast(F32)
-    huge = abs(x) > 2.0**20
-    turns = Index.of(vector.pure("arith.index_castui", [huge.any()], vector.scalar(0).type))
-    return vector.fold(0, turns, [y], lambda *_: [select(huge, x.apply(exact, lift=False), y)])[0]
+    """Large angles are reduced in f64, and huge ones are left to libm."""
+
+    def careful() -> Vec:
+        return _except(abs(x) > 2.0**20, lambda: x.apply(exact), _reduced_sine(x.to(F64), quarter_turns, [math.pi]))
+
+    return _except(abs(x) > 2.0**13, careful, _reduced_sine(x, quarter_turns, _in_pieces(math.pi, 4)))
 
 
 def sin(x: Vec) -> Vec:

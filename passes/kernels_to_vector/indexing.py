@@ -2,10 +2,10 @@
 
 from tosajit.dialects import vector
 from tosajit.dialects.kernel import Gather, Scatter
-from tosajit.dialects.vector import Index, Memory, unravel
+from tosajit.dialects.vector import Index, Memory, Vec, unravel
 
 from .body import checked
-from .code import Code, generates
+from .code import Code, generates, sweep
 from .scratch import copy
 
 
@@ -24,9 +24,17 @@ def gather(code: Code, _: Gather) -> None:
 
 
 @generates(Scatter)
-def scatter(code: Code, _: Scatter) -> None:
+def scatter(code: Code, computation: Scatter) -> None:
     """A batch is one task, so that the last of two equal indices always wins."""
     batches, rows, channels = code.form.output.shape
     with code.tasks(batches) as batch, vector.loop(code.views[0].shape[1]) as row:
         index = checked(code, _at(code, 0, batch, row).load(), rows).index()
-        copy(code, _at(code, 1, batch, row), _at(code, 2, batch, index), channels)
+        (_add if computation.adds else copy)(code, _at(code, 1, batch, row), _at(code, 2, batch, index), channels)
+
+
+def _add(code: Code, source: Memory, destination: Memory, count: int) -> None:
+    def add_vector(start: Index, lanes: int, _: list[Vec]) -> list[Vec]:
+        (destination + start).store((destination + start).load(lanes) + (source + start).load(lanes))
+        return []
+
+    sweep(count, 2 * code.target.lanes(source.element), [], add_vector)

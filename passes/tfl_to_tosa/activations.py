@@ -7,7 +7,7 @@ from mlir import ir
 
 from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
-from tosajit.dialects.tosa import Tensor
+from tosajit.dialects.tosa import Tensor, idioms
 
 from . import tables
 from .fixed_point import divide_by_power_of_two
@@ -114,9 +114,7 @@ def _require_q15(x: Operand, output: Format) -> None:
 def elu(node: Node, x: Operand) -> Tensor:
     if not x.is_float:
         return tabulate(lambda v: np.where(v < 0, libm("expm1f")(v), v), x, node.output)
-    # Near 0, e^x - 1 cancels and its series does not.
-    series = x + x * x * (1 / 2 + x * (1 / 6 + x * (1 / 24)))
-    return tosa.select(x < -1 / 16, tosa.exp(x) - 1, tosa.select(x < 0, series, x))
+    return idioms.elu(x)
 
 
 @lowers("GELU", types=(*FLOAT, *QUANTIZED))

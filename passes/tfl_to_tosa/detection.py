@@ -7,14 +7,15 @@ import numpy as np
 from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
 from tosajit.dialects.tosa import Tensor
+from tosajit.dialects.tosa.idioms import pick
+from tosajit.dialects.tosa.loops import blank, put, repeat, take
 
 from .custom_options import custom_option
-from .loops import blank, put, repeat, take
 from .node import Node
 from .operands import Operand
 from .quantization import dequantize
 from .registry import BYTES, FLOAT, lowers
-from .sorting import pick, top_indices
+from .sorting import top_indices
 
 
 @lowers("CUSTOM:TFLite_Detection_PostProcess", types=(*FLOAT, *BYTES))

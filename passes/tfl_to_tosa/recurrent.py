@@ -7,9 +7,9 @@ import numpy as np
 from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
 from tosajit.dialects.tosa import Tensor
+from tosajit.dialects.tosa.loops import blank, put, repeat, take
 
 from . import activations, hybrid
-from .loops import blank, put, repeat, take
 from .node import Node
 from .operands import Format, Operand
 from .quantization import Rounding, rescale

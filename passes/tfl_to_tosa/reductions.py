@@ -5,7 +5,7 @@ import math
 from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
 from tosajit.dialects.limits import limits
-from tosajit.dialects.tosa import Tensor
+from tosajit.dialects.tosa import Tensor, idioms
 
 from .node import Node
 from .operands import Format, Operand, narrowed, store, stored
@@ -127,16 +127,14 @@ def arg_extreme(node: Node, x: Operand, axis: Operand) -> Tensor:
 
 @lowers("CUMSUM", types=(*FLOAT, *INTEGERS))
 def cumsum(node: Node, x: Operand, axis: Operand) -> Tensor:
-    """Adding the tensor to itself, moved along by 1, 2, 4 and so on, leaves each element the sum of those before."""
     along = tosa.normalize_axis(axis.integer("the axis"), x.rank)
-    size, backwards = x.shape[along], node.option("reverse", False)
+    if not x.size:
+        return x
 
-    def moved(y: Tensor, distance: int) -> Tensor:
-        kept = tosa.slice_axis(y, along, distance if backwards else 0, size - distance)
-        room = (0, distance) if backwards else (distance, 0)
-        return tosa.pad(kept, [room if i == along else (0, 0) for i in range(x.rank)])
+    def in_order(y: Tensor) -> Tensor:
+        return tosa.reverse(y, 1) if node.option("reverse", False) else y
 
-    y = moved(x, min(1, size)) if node.option("exclusive", False) else x
-    for step in range(max(size - 1, 0).bit_length()):
-        y += moved(y, 1 << step)
-    return y
+    terms = in_order(tosa.reshape(x, tosa.around(x.shape, along)))
+    if node.option("exclusive", False):
+        terms = idioms.moved(terms, 1)
+    return tosa.reshape(in_order(idioms.running_sum(terms)), x.shape)

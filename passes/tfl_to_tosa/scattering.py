@@ -6,9 +6,8 @@ import numpy as np
 
 from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
-from tosajit.dialects.tosa import Tensor
+from tosajit.dialects.tosa import Tensor, idioms
 
-from . import loops
 from .indexing import as_index, flat_index, indexed_axes
 from .node import Node
 from .operands import Operand, store, stored
@@ -87,10 +86,5 @@ def _accumulate(rows: Tensor, positions: Tensor, count: int) -> Tensor:
         require(not outside.size, f"expected indices inside the result's {count} rows, found one outside")
     if not given or (positions.data is not None and np.unique(positions.data).size == given):
         return put_rows(tosa.broadcast_to(zero, (count, width)), positions, rows)
-
-    def add_row(step: Tensor, sums: list[Tensor]) -> list[Tensor]:
-        position = tosa.reshape(loops.take(tosa.reshape(positions, (given,)), step), (1, 1))
-        before = tosa.gather(tosa.with_rank(sums[0], 3), position)
-        return [put_rows(sums[0], position, tosa.reshape(before, (1, width)) + loops.take(rows, step))]
-
-    return loops.repeat(given, add_row, [tosa.broadcast_to(zero, (count, width))])[0]
+    operands = tosa.reshape(positions, (1, given)), tosa.with_rank(rows, 3)
+    return tosa.reshape(idioms.scatter_add(tosa.broadcast_to(zero, (1, count, width)), *operands), (count, width))

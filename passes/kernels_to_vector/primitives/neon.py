@@ -32,6 +32,11 @@ class Neon64(Neon32):
     def extreme(self, a: Vec, b: Vec, *, lowest: bool, ignore_nan: bool) -> Vec:
         return a.apply(f"arith.{'min' if lowest else 'max'}{'numf' if ignore_nan else 'imumf'}", b)
 
+    def rsqrt_estimate_register(self, x: Vec) -> Vec:
+        if bits_of(x) not in _REGISTER_BITS:
+            return super().rsqrt_estimate_register(x)
+        return intrinsic("aarch64.neon.frsqrte", [x], x.element, x.lanes)
+
     def table_register(self, entries: Memory, x: Vec) -> Vec:
         """`tbx` reads 64 entries, and leaves alone a lane whose index is beyond them."""
         found = index = x.repeat(16)

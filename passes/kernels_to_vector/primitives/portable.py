@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from mlir import ir
 
 from tosajit.dialects import vector
-from tosajit.dialects.elements import I1, I8, I32, I64, Element
+from tosajit.dialects.elements import F32, I1, I8, I32, I64, Element
 from tosajit.dialects.instruction_sets import Dot
 from tosajit.dialects.target import Target
 from tosajit.dialects.vector import Memory, Vec, concat, select, splat
@@ -67,6 +67,14 @@ class Portable:
         first, second = (a, b) if ignore_nan else (b, a)
         chosen = select(first < second if lowest else first > second, first, second)
         return chosen if b.uniform is not None else select(b.compare("ne", b), a if ignore_nan else b, chosen)
+
+    def rsqrt_estimate(self, x: Vec) -> Vec:
+        """1 / sqrt(x) to 8 bits or more, in f32. A subnormal may count as 0."""
+        lanes = self.target.lanes(F32)
+        return concat([self.rsqrt_estimate_register(y.repeat(lanes)).slice(0, y.lanes) for y in x.split(lanes)])
+
+    def rsqrt_estimate_register(self, x: Vec) -> Vec:
+        return 1.0 / x.apply("math.sqrt")
 
     def lookup(self, entries: Memory, index: Vec) -> Vec:
         """`entries[index]` in each lane."""

@@ -6,13 +6,14 @@ import operator
 from tosajit.dialects import vector
 from tosajit.dialects.elements import I8, I32, I64
 from tosajit.dialects.instruction_sets import Dot
-from tosajit.dialects.vector import Memory, Vec, select
+from tosajit.dialects.vector import Memory, Vec, concat, select
 
 from .portable import Portable, bits_of, intrinsic, table_rows
 
 # By the bits of a register.
 _FEATURES = {128: "sse4.1", 256: "avx2", 512: "avx512bw"}
 _PMADDWD = {128: "sse2.pmadd.wd", 256: "avx2.pmadd.wd", 512: "avx512.pmaddw.d.512"}
+_RSQRTPS = {128: "sse.rsqrt.ps", 256: "avx.rsqrt.ps.256"}
 _PSHUFB = {128: "ssse3.pshuf.b.128", 256: "avx2.pshuf.b", 512: "avx512.pshuf.b.512"}
 
 
@@ -52,6 +53,10 @@ class X86(Portable):
         high = odd(a) * odd_factor + odd_addend
         mask = [lane + a.lanes * (lane & 1) for lane in range(a.lanes)]
         return low.shift_in_zeros(31).bitcast(I32).shuffle(mask, (high << 1).bitcast(I32))
+
+    def rsqrt_estimate_register(self, x: Vec) -> Vec:
+        bits = 256 if x.lanes >= 8 and self.target.has("avx2") else 128
+        return concat([intrinsic(f"x86.{_RSQRTPS[bits]}", [y], y.element, y.lanes) for y in x.split(bits // 32)])
 
     def table_register(self, entries: Memory, x: Vec) -> Vec:
         if self.target.lanes(I8) == 64 and self.target.has("avx512vbmi"):

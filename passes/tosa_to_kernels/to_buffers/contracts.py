@@ -57,7 +57,7 @@ def _mul(_: Attributes, a: Shape, b: Shape, shift: Shape) -> Shape:
     return broadcast_shape(a, b)
 
 
-@_rule("identity", "cast", "clamp", "negate")
+@_rule("identity", "cast", "clamp", "negate", "elu")
 def _unchanged(_: Attributes, x: Shape, *parameters: Shape) -> Shape:
     return x
 
@@ -134,10 +134,22 @@ def _gather(_: Attributes, values: Shape, indices: Shape) -> Shape:
     return (*indices, values[2])
 
 
-@_rule("scatter")
+@_rule("scatter", "scatter_add")
 def _scatter(op: Attributes, values: Shape, indices: Shape, updates: Shape) -> Shape:
     _same("updates of shape", _gather(op, values, indices), updates)
     return values
+
+
+@_rule("running_sum")
+def _running_sum(_: Attributes, x: Shape) -> Shape:
+    require(len(x) == 3, f"expected a tensor of rank 3, found {list(x)}")
+    return x
+
+
+@_rule("top_k")
+def _top_k(op: Attributes, x: Shape) -> Shape:
+    require(len(x) == len(op["result"]) == 2, f"expected a matrix and its rows' results, found {list(x)}")
+    return x[0], min(x[1], op["result"][1])
 
 
 @_rule(*_REDUCTIONS)

@@ -1,4 +1,4 @@
-"""The forms of our `tosa.custom` ops: standard ops on `i64`, which TOSA lacks. MLIR checks nothing in them."""
+"""The forms of our `tosa.custom` ops: standard ops on `i64`, and idioms. MLIR checks nothing in them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +8,7 @@ from tosajit.dialects.kernel import View
 
 _BINARY = "add sub maximum minimum intdiv bitwise_and bitwise_or bitwise_xor logical_left_shift logical_right_shift"
 _OTHERS = ("i1", "i8", "i16", "i32", "i48", "f32")
+_NUMBERS = ("f32", "i32", "i64")
 
 # The ops, the types of their operands and then of their result, and the attributes that they need.
 _TABLE: list[tuple[str, list[str], dict[str, type]]] = [
@@ -28,6 +29,10 @@ _TABLE: list[tuple[str, list[str], dict[str, type]]] = [
     ("concat", [" ".join(["i64"] * (parts + 1)) for parts in range(1, 65)], {"axis": int}),
     ("gather", ["i64 i32 i64"], {}),
     ("scatter", ["i64 i32 i64 i64"], {}),
+    ("elu", ["f32 f32"], {}),
+    ("running_sum", [f"{each} {each}" for each in _NUMBERS], {}),
+    ("scatter_add", [f"{each} i32 {each} {each}" for each in _NUMBERS], {}),
+    ("top_k", [f"{each} i32" for each in _NUMBERS], {}),
 ]
 FORMS = {name: (types, attributes) for names, types, attributes in _TABLE for name in names.split()}
 

@@ -8,7 +8,7 @@ import pytest
 import tosajit
 
 EDGES = [0.0, -0.0, 1.0, -1.0, 1e-42, 88.7, 88.8, -86.0, -200.0, math.pi, 1e7, 3e38, math.inf, -math.inf, math.nan]
-MAGNITUDES = np.concatenate([np.geomspace(1e-30, 1e30, 3000), np.linspace(0, 12, 3000)])
+MAGNITUDES = np.concatenate([np.geomspace(1e-30, 1e30, 3000), np.linspace(0, 12, 3000), np.linspace(12, 9000, 3000)])
 X = np.concatenate([MAGNITUDES, -MAGNITUDES, EDGES]).astype(np.float32)
 
 
@@ -28,6 +28,7 @@ def compiled(op, operands, size):
     [
         ("exp", np.exp, 3e-7, 3e-38),
         ("log", np.log, 4e-7, 0),
+        ("rsqrt", lambda x: 1 / np.sqrt(x), 2e-7, 0),
         ("tanh", np.tanh, 5e-7, 0),
         ("sigmoid", lambda x: 1 / (1 + np.exp(-x)), 4e-7, 3e-38),
         ("erf", np.vectorize(math.erf), 8e-7, 1e-42),

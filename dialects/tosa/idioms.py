@@ -1,0 +1,108 @@
+"""What TOSA has no op for, spelt in the ops that it has.
+
+Exported TOSA holds these spellings. The pass `find-idioms` builds each again to recognise it, and gives it a kernel.
+"""
+
+import math
+
+from .elementwise import equal, exp, select
+from .layout import broadcast_to, gather, pad, reshape, scatter, slice_axis
+from .loops import blank, repeat, take
+from .reductions import reduce
+from .tensor import Tensor, arange, constant
+
+_LONGEST_LIST = 1 << 12  # of indices that is stored
+
+
+def elu(x: Tensor) -> Tensor:
+    """e^x - 1 below 0, and x from there on. Near 0 the difference cancels and its series does not."""
+    series = x + x * x * (1 / 2 + x * (1 / 6 + x * (1 / 24)))
+    return select(x < -1 / 16, exp(x) - 1, select(x < 0, series, x))
+
+
+def moved(x: Tensor, distance: int) -> Tensor:
+    """Further along the middle one of three axes, with zeros in front."""
+    return pad(slice_axis(x, 1, 0, x.shape[1] - distance), [(0, 0), (distance, 0), (0, 0)])
+
+
+def running_sum(x: Tensor) -> Tensor:
+    """Along the middle one of three axes: the tensor is added to itself, moved by 1, 2, 4 and so on."""
+    for step in range((x.shape[1] - 1).bit_length()):
+        x += moved(x, 1 << step)
+    return x
+
+
+def scatter_add(values: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    """Like SCATTER on one batch, but each update is added to its row, and indices may repeat."""
+
+    def step(i: Tensor, carried: list[Tensor]) -> list[Tensor]:
+        indices, updates, values = carried
+        index = reshape(take(reshape(indices, (-1,)), i), (1, 1))
+        return [indices, updates, scatter(values, index, gather(values, index) + gather(updates, i))]
+
+    return repeat(indices.size, step, [indices, updates, values])[-1]
+
+
+def pick(rows: Tensor, indices: Tensor) -> Tensor:
+    """Each row's elements at that row's indices."""
+    return reshape(gather(reshape(rows, (*rows.shape, 1)), indices), indices.shape)
+
+
+def top_k(rows: Tensor, count: int) -> Tensor:
+    """Where the `count` largest of each row are, largest first. Equal ones keep their order, and NaN counts as -inf."""
+    keys = select(equal(rows, rows), rows, -math.inf) if rows.is_float else rows
+    levels = (rows.shape[1] - 1).bit_length()
+    if count <= max(8, 3 * levels * levels):  # a sort takes levels^2 / 2 passes, each several times as dear
+        return _select(keys, count)
+    return slice_axis(_sort(keys, levels), 1, 0, count)
+
+
+def _extremes(keys: Tensor) -> tuple[float, float]:
+    half = 1 << int(keys.element[1:]) - 1
+    return (-math.inf, math.inf) if keys.is_float else (-half, half - 1)
+
+
+def _places(length: int) -> Tensor:
+    """One row of the numbers from 0. A long one is computed at run time."""
+    block = min(length, _LONGEST_LIST)
+    places = reshape(arange(-(-length // block)) * block, (-1, 1)) + arange(block)
+    return slice_axis(reshape(places, (1, -1)), 1, 0, length)
+
+
+def _precedes(key: Tensor, index: Tensor, other_key: Tensor, other_index: Tensor) -> Tensor:
+    return (key > other_key) | equal(key, other_key) & (index < other_index)
+
+
+def _select(keys: Tensor, count: int) -> Tensor:
+    """One pass for each result, which finds the best of the elements that come after the last one found."""
+    rows, length = keys.shape
+    lowest, highest = _extremes(keys)
+
+    def step(i: Tensor, carried: list[Tensor]) -> list[Tensor]:
+        keys, last_key, last_index, found = carried
+        places = _places(length)
+        largest = reduce("max", select(_precedes(last_key, last_index, keys, places), keys, lowest), [1])
+        taken = select(equal(largest, last_key), last_index, -1)
+        index = reduce("min", select(equal(keys, largest) & (places > taken), places, length), [1])
+        return [keys, largest, index, select(equal(_places(count), i), index, found)]
+
+    before_all = (broadcast_to(x, (rows, 1)) for x in (constant(highest, keys.element), constant(-1, "i32")))
+    return repeat(count, step, [keys, *before_all, blank(rows, (count,), "i32")])[-1]
+
+
+def _sort(keys: Tensor, levels: int) -> Tensor:
+    """A bitonic network on rows padded to 2^levels. In each pass an element meets the one whose place differs by a
+    mask, and the earlier place takes the better of the two."""
+    shape = (keys.shape[0], 1 << levels)
+    masks = [(2 << j) - 1 if j == i else 1 << j for i in range(levels) for j in range(i, -1, -1)]
+
+    def step(i: Tensor, carried: list[Tensor]) -> list[Tensor]:
+        key, index = carried
+        places = broadcast_to(_places(shape[1]), shape)
+        partners = places ^ take(constant(masks, "i32"), i)
+        other_key, other_index = pick(key, partners), pick(index, partners)
+        swap = _precedes(key, index, other_key, other_index) ^ (places < partners)
+        return [select(swap, other_key, key), select(swap, other_index, index)]
+
+    padded = pad(keys, [(0, 0), (0, shape[1] - keys.shape[1])], _extremes(keys)[0])
+    return repeat(len(masks), step, [padded, broadcast_to(_places(shape[1]), shape)])[-1]

@@ -1,0 +1,91 @@
+"""An idiom is exported as standard TOSA, runs as a kernel of its own, and is ordinary TOSA again once it is edited."""
+
+import numpy as np
+import pytest
+from models import Model
+from reference import assert_same, litert, random
+
+import tosajit
+
+WITHOUT = [name for name in tosajit.default_passes() if name != "find-idioms"]
+
+
+def top_k(dtype, length, k):
+    m = Model()
+    return m.build(
+        *m.add("TOPK_V2", m.input((2, length), dtype), k, outputs=[m.tensor((), dtype), m.tensor((), "int32")])
+    )
+
+
+def single(operator, dtype, shape, operands=lambda x: [x], **options):
+    m = Model()
+    return m.build(m.add(operator, *operands(m.input(shape, dtype)), dtype=dtype, **options))
+
+
+def scatter(dtype):
+    return single("SCATTER_ND", dtype, (3, 5), lambda x: ([[2], [0], [2]], x, [4, 5]))
+
+
+def cumsum(dtype, axis, **options):
+    return single("CUMSUM", dtype, (5, 37), lambda x: (x, axis), **options)
+
+
+IDIOMS = {
+    "selected": ("kernel.topk", top_k("float32", 5000, 20)),
+    "selected int64": ("kernel.topk", top_k("int64", 300, 20)),
+    "sorted": ("kernel.topk", top_k("float32", 5000, 600)),
+    "sorted int64": ("kernel.topk", top_k("int64", 500, 400)),
+    "sorted whole": ("kernel.topk", top_k("int8", 512, 512)),
+    "scatter": ("adds = true", scatter("float32")),
+    "scatter int64": ("adds = true", scatter("int64")),
+    "cumsum": ("kernel.scan", cumsum("float32", 1)),
+    "cumsum backwards": ("kernel.scan", cumsum("int64", 1, reverse=True, exclusive=True)),
+    "cumsum columns": ("kernel.scan", cumsum("int32", 0)),
+    "elu": ("kernel.elu", single("ELU", "float32", (70,))),
+}
+
+
+def text(content, to, **settings):
+    return str(tosajit.lower(content, to=to, **settings))
+
+
+@pytest.mark.parametrize(("kernel", "content"), IDIOMS.values(), ids=IDIOMS)
+def test_the_kernel_and_the_spelling_agree_with_litert(kernel, content):
+    assert kernel in text(content, "kernels")
+    for passes in (None, WITHOUT):
+        model = tosajit.compile(content, passes=passes or ())
+        x = random(model.inputs[0].shape, model.inputs[0].dtype)
+        assert_same(model(x), litert(content)(x))
+
+
+@pytest.mark.parametrize("name", ["selected", "sorted", "scatter", "cumsum", "elu"])
+def test_saved_tosa_is_standard_and_is_recognised(name):
+    kernel, content = IDIOMS[name]
+    saved = text(content, "tosa")
+    assert "tosa.custom" not in saved
+    assert kernel in text(saved.encode(), "kernels")
+
+
+def test_an_edit_inside_a_loop_changes_the_result():
+    saved = text(scatter("float32"), "tosa")
+    before, _, after = saved.rpartition("tosa.add")
+    x = random((3, 5))
+    assert_same(tosajit.compile(f"{before}tosa.sub{after}".encode())(x), [-litert(scatter("float32"))(x)[0]])
+
+
+@pytest.mark.parametrize("passes", [(), WITHOUT], ids=["kernel", "spelling"])
+@pytest.mark.parametrize("k", [30, 700])
+def test_top_k_of_awkward_rows(k, passes):
+    """The last rows put all their large elements into a few of the kernel's groups."""
+    model, rng = tosajit.compile(top_k("float32", 1000, k), passes=passes), np.random.default_rng(k)
+    special = rng.choice(np.float32([np.nan, -np.inf, np.inf, 0, -0.0, 1e-42, -1e-42, -3]), (2, 1000))
+    ramps = np.float32([np.arange(1000), -np.arange(1000)])
+    for x in (special, ramps, np.full((2, 1000), np.nan, np.float32), ramps % 64):
+        want = np.argsort(-np.where(x == x, x, -np.inf), kind="stable")[:, :k]
+        np.testing.assert_array_equal(model(x)[1], want)
+
+
+def test_elu_is_accurate_near_zero_and_at_the_ends():
+    x = np.float32([*-np.geomspace(1e-30, 200, 4000), -np.inf, 0, 3, 3e38, np.inf, np.nan])
+    want = np.where(x < 0, np.expm1(np.minimum(x, 0), dtype=np.float64), x)
+    np.testing.assert_allclose(tosajit.compile(single("ELU", "float32", x.shape))(x)[0], want, rtol=8e-7)
