@@ -10,6 +10,8 @@ the attribute `node` and its options as further attributes, spelled as in the TF
     tfl.custom      {code, custom_options}
     tfl.unknown     {code}      a built-in that is newer than our schema
     tfl.activation  {function}  a fused activation, once `name-layers` has made it a layer of its own
+
+`tfl.stored`, on any op or function, holds what the file said and only a writer needs, such as the names of tensors.
 """
 
 import math
@@ -28,6 +30,7 @@ from .signature import Quantization
 
 OPERATORS = frozenset(name for name in vars(schema.BuiltinOperator) if name.isupper()) | {"UNKNOWN", "ACTIVATION"}
 SOURCES = ("tfl.const", "tfl.variable", "tfl.none")
+STORED = "tfl.stored"
 
 _ELEMENTS = {
     "bool": "i1", "int4": "i4", "int8": "i8", "int16": "i16", "int32": "i32", "int64": "i64",

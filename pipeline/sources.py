@@ -38,10 +38,15 @@ class Source:
     """Whether MLIR has just written it, from a module that verifies."""
     stage: str | None = None
     """Of that module."""
+    node_indices: tuple[tuple[int, ...], ...] = ()
+    """For each subgraph of an edited model, if its nodes' indices are no longer their positions in the file."""
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(self.content).hexdigest()
+        digest = hashlib.sha256(self.content)
+        if self.node_indices:
+            digest.update(repr(self.node_indices).encode())
+        return digest.hexdigest()
 
     @contextmanager
     def blamed(self) -> Iterator[None]:

@@ -12,15 +12,17 @@ from ..compiler.support import TosaTarget, node_support
 from ..compiler.taps import named_module
 from ..recipe import Recipe
 from ..sources import read_source
-from ..tflite import reader
+from ..tflite.editing import callees, reads, reshaped
 from ..tflite.importer import import_model
-from ..tflite.records import Subgraph
+from ..tflite.records import Node, Subgraph
 from .child import Child, Excerpt
-from .partitions import callees, reads
 
 
 class Assignment:
-    """A node that calls subgraphs takes them along: a backend supports it only if it supports all their nodes."""
+    """A node that calls subgraphs takes them along: a backend supports it only if it supports all their nodes.
+
+    Nodes are known here by their positions.
+    """
 
     def __init__(self, recipe: Recipe, backends: Sequence[str], child: Child, target: TosaTarget | None = None) -> None:
         self.backends = backends
@@ -29,7 +31,7 @@ class Assignment:
         signature = recipe.options.signature
         module = named_module(recipe.source, recipe.input_shapes, signature)
         self.entry = entry_of(module, signature)[0]
-        self.graphs = reader.read(recipe.source.content)
+        self.graphs = list(child.graphs)
         """With the shapes that the inputs are given, and those that LiteRT derives from them."""
         self._reshape({self.graph.inputs[self.graph.position_of(k)]: s for k, s in recipe.input_shapes.items()})
         self._prepared = "litert" in backends and self._take_shapes_from_litert()
@@ -38,7 +40,7 @@ class Assignment:
         with budget(len(recipe.source.content)):
             verdicts = node_support(module, target, recipe.options.custom_ops)
         self._lowered = {(node.subgraph, node.index): node for node in verdicts}
-        self._families = [_family(self.graphs, (self.entry, i), self._lowered) for i in range(len(self.graph.nodes))]
+        self._families = [_family(self.graphs, self.entry, node, self._lowered) for node in self.graph.nodes]
 
     @property
     def graph(self) -> Subgraph:
@@ -68,8 +70,7 @@ class Assignment:
         return list(nodes.values())
 
     def _reshape(self, shapes: dict[int, tuple[int, ...]]) -> None:
-        tensors = [replace(tensor, shape=shapes.get(i, tensor.shape)) for i, tensor in enumerate(self.graph.tensors)]
-        self.graphs[self.entry] = replace(self.graph, tensors=tensors)
+        self.graphs[self.entry] = reshaped(self.graph, shapes)
 
     def _take_shapes_from_litert(self) -> bool:
         """Whether LiteRT prepares the whole graph. If not, it is asked about each node alone."""
@@ -111,6 +112,6 @@ class Assignment:
         return None
 
 
-def _family(graphs: Sequence[Subgraph], key: NodeKey, reached: dict[NodeKey, NodeSupport]) -> list[NodeKey]:
-    called = callees(graphs, graphs[key[0]].nodes[key[1]])
+def _family(graphs: Sequence[Subgraph], entry: int, node: Node, reached: dict[NodeKey, NodeSupport]) -> list[NodeKey]:
+    key, called = (entry, node.index), callees(graphs, node)
     return [key, *(other for other in reached if other[0] in called)] if called else [key]

@@ -13,9 +13,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tosajit.dialects.errors import ExecutionError
+from tosajit.dialects.errors import ExecutionError, ModelError
 
 from ..host.locks import new_lock
+from ..tflite.editing import compact, part, reshaped
+from ..tflite.records import Subgraph
+from ..tflite.writer import write
 
 
 class Excerpt(NamedTuple):
@@ -29,10 +32,10 @@ class Excerpt(NamedTuple):
 
 
 class Child:
-    """It starts at the first request, and again after a crash or a `fork`. `content` is the TFLite model, if any."""
+    """It starts at the first request, and again after a crash or a `fork`. `graphs` are the TFLite model, if any."""
 
-    def __init__(self, content: bytes = b"") -> None:
-        self._content = content
+    def __init__(self, graphs: Sequence[Subgraph] = ()) -> None:
+        self.graphs = graphs
         self._turn = new_lock()
         self._owner: int | None = None
 
@@ -41,11 +44,26 @@ class Child:
 
     def run_litert(self, excerpt: Excerpt, inputs: Sequence[np.ndarray], resume: bool = False) -> list[np.ndarray]:
         """With `resume`, variables go on from the last run of this excerpt."""
-        return self._ask("LiteRT", "run_litert", tuple(excerpt), list(inputs), resume)
+        key = tuple(excerpt)
+        while (outputs := self._ask("LiteRT", "run_litert", key, list(inputs), resume)) is None:
+            content = self._file(excerpt, [array.shape for array in inputs])[0]
+            self._ask("LiteRT", "keep_litert", key, content, excerpt.xnnpack)
+        return outputs
 
     def litert_shapes(self, excerpt: Excerpt, inputs: Sequence[tuple[int, ...]]) -> dict[int, tuple[int, ...]]:
         """Each tensor's shape once LiteRT has prepared the nodes. It fails if LiteRT does not support them."""
-        return self._ask("LiteRT", "litert_shapes", tuple(excerpt), list(inputs))
+        content, tensors = self._file(excerpt, inputs)
+        shapes = self._ask("LiteRT", "litert_shapes", content)
+        return {tensors[index]: shape for index, shape in shapes if index < len(tensors)}  # the rest are temporaries
+
+    def _file(self, excerpt: Excerpt, shapes: Sequence[tuple[int, ...]]) -> tuple[bytes, list[int]]:
+        """The excerpt with inputs of these shapes, and the index in the whole model of each of its tensors."""
+        first, *others = part(self.graphs, excerpt.subgraph, excerpt.nodes, excerpt.inputs, excerpt.outputs)
+        first = reshaped(first, dict(zip(excerpt.inputs, shapes, strict=True)))
+        try:
+            return write(compact([first, *others])), sorted(first.used)
+        except ModelError as error:
+            raise ExecutionError(str(error)) from None
 
     def __enter__(self) -> Self:
         return self
@@ -90,7 +108,6 @@ class Child:
             )
         self._owner = os.getpid()
         self._finalizer = weakref.finalize(self, _stop, self._owner, self._process, self._pipe, self._log)
-        self._pipe.send(self._content)
 
     def _said(self, start: int, which: slice) -> str:
         """Some of the lines that it has logged since an offset."""

@@ -19,6 +19,7 @@ from ..native.code import aligned_bytes
 from ..program import Program, Variable
 from ..recipe import Recipe
 from ..runtime import CompiledModel, Frame
+from ..tflite import reader
 from ..tflite.records import Subgraph, Tensor
 from .assignment import Assignment
 from .child import Child
@@ -56,7 +57,7 @@ class PartitionedModel(CompiledModel):
         return self._program_of(part.inputs, part.outputs, part.signatures)
 
     def _partitioned(self) -> Program:
-        child = Child(self._recipe.source.content)
+        child = Child(reader.read(self._recipe.source).subgraphs)
         assignment = Assignment(self._recipe, self._backends, child)
         graph = assignment.graph
         outputs = (
@@ -88,7 +89,9 @@ class PartitionedModel(CompiledModel):
         for op in find_layers(function, self._layers or ()):
             if op.name in tfl.SOURCES or find_layers(function, [tfl.index_of(op)]) != [op]:
                 raise InputError(f"with other backends, expected a node's last layer, found {layer_of(op)}")
-            outputs += [(str(layer_of(op)), tensor) for tensor in graph.nodes[tfl.index_of(op)].outputs]
+            outputs += [
+                (str(layer_of(op)), tensor) for tensor in graph.nodes[graph.positions[tfl.index_of(op)]].outputs
+            ]
         return outputs
 
     def _program_of(

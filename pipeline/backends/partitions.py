@@ -1,8 +1,9 @@
 """Cutting a subgraph into partitions, each for one backend."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ..tflite.editing import callees, reads
 from ..tflite.records import Node, Subgraph
 
 _VARIABLE_OPERATORS = ("READ_VARIABLE", "ASSIGN_VARIABLE")
@@ -15,26 +16,6 @@ class Partition:
     inputs: tuple[int, ...]
     """Tensor indices, as are `outputs`."""
     outputs: tuple[int, ...]
-
-
-def callees(graphs: Sequence[Subgraph], node: Node) -> set[int]:
-    """The subgraphs that a node runs, directly or not."""
-    found: set[int] = set()
-    waiting = [node]
-    while waiting:
-        for name, index in waiting.pop().options.items():
-            if name.endswith("subgraph_index") and index not in found and 0 <= index < len(graphs):
-                found.add(index)
-                waiting += graphs[index].nodes
-    return found
-
-
-def reads(graph: Subgraph, nodes: Iterable[int]) -> tuple[int, ...]:
-    """The tensors that some nodes need from the model's inputs and from other nodes."""
-    inside = [graph.nodes[i] for i in nodes]
-    outside = {*graph.inputs, *(i for node in graph.nodes for i in node.outputs)}
-    outside -= {i for node in inside for i in node.outputs}
-    return tuple(dict.fromkeys(i for node in inside for i in node.inputs if i in outside))
 
 
 def uses_variables(graphs: Sequence[Subgraph], node: Node) -> bool:

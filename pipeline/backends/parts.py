@@ -1,20 +1,17 @@
 """A partition as a function on arrays, on each backend."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
 from mlir import ir
 
-from tosajit.dialects import boundary, tfl
-from tosajit.dialects.attributes import to_attribute
+from tosajit.dialects import boundary
 from tosajit.dialects.modules import entry_function
 from tosajit.dialects.signature import TensorInfo
 
 from ..formats.tosa_files import serialize
 from ..runtime import CompiledModel
-from ..tflite.importer import import_model
 from ..tflite.records import Subgraph
 from .child import Child, Excerpt
 from .partitions import Partition, uses_variables
@@ -33,17 +30,6 @@ class Part(Protocol):
 
     def __call__(self, inputs: Sequence[np.ndarray], state: State) -> Sequence[np.ndarray]:
         """Run, and update `state` in place."""
-
-
-def module_of(graphs: Sequence[Subgraph], entry: int, partition: Partition, shapes: Sequence[Shape]) -> ir.Module:
-    """The partition as a model at stage `tfl`, in which its nodes keep their indices."""
-    whole, others = graphs[entry], [replace(graph, signatures=[]) for graph in graphs[1:]]
-    graph = Subgraph(whole.tensors, [whole.nodes[i] for i in partition.nodes], partition.inputs, partition.outputs, [])
-    module = import_model([graph, *others], dict(enumerate(shapes)))
-    with module.context:
-        for op, index in zip(tfl.nodes(tfl.subgraphs(module)[0]), partition.nodes, strict=True):
-            op.attributes["node"] = to_attribute(index)
-    return module
 
 
 class JitPart:

@@ -12,11 +12,13 @@ from tosajit.dialects.names import node_of
 from ..compiler.support import TosaTarget
 from ..recipe import Recipe
 from ..runtime import CompiledModel
+from ..tflite import editing, reader
+from ..tflite.importer import import_model
 from ..tflite.records import Tensor
 from .assignment import Assignment
 from .child import Child
 from .partitions import Partition, partition, stateful_nodes
-from .parts import JitPart, LitertPart, Part, Shape, TosaReferencePart, module_of
+from .parts import JitPart, LitertPart, Part, Shape, TosaReferencePart
 
 _REMEMBERED_SHAPES = 16
 
@@ -35,7 +37,7 @@ class Plan:
 def check_on(backends: Sequence[str], recipe: Recipe, target: TosaTarget | None) -> list[NodeSupport]:
     if recipe.source.kind != "tflite":
         raise InputError("backends: expected a TFLite model, found IR, which is not cut into partitions")
-    with Child(recipe.source.content) as child:
+    with Child(reader.read(recipe.source).subgraphs) as child:
         assignment = Assignment(recipe, backends, child, target)
         make_plan(recipe, 1, assignment, assignment.graph.outputs, child)
         return assignment.verdicts()
@@ -113,8 +115,9 @@ def _blame(assignment: Assignment, piece: Partition, error: UnsupportedError) ->
     if key := node_of(error.layer or ""):
         reasons[key] = str(error)
     own = [i for i in piece.nodes if assignment.choice(i) == piece.backend]
-    for index in [i for i in own if (0, i) in reasons] or own:
-        assignment.refuse(piece.backend, [index], reasons.get((0, index), " ".join(str(error).split())))
+    keys = {i: (0, assignment.graph.nodes[i].index) for i in own}
+    for i in [i for i in own if keys[i] in reasons] or own:
+        assignment.refuse(piece.backend, [i], reasons.get(keys[i], " ".join(str(error).split())))
 
 
 def _part(
@@ -122,8 +125,9 @@ def _part(
 ) -> Part:
     if piece.backend == "litert":
         return LitertPart(assignment.graphs, assignment.entry, piece, child)
-    module = module_of(assignment.graphs, assignment.entry, piece, shapes)
-    nodes = {(0, index) for index in piece.nodes}
+    graphs = editing.part(assignment.graphs, assignment.entry, piece.nodes, piece.inputs, piece.outputs)
+    module = import_model(graphs, dict(enumerate(shapes)))
+    nodes = {(0, assignment.graph.nodes[i].index) for i in piece.nodes}
     schedule = tuple((layer, tuning) for layer, tuning in recipe.options.schedule if node_of(layer) in nodes)
     own = recipe.for_module(module, signature=None, schedule=schedule)
     if piece.backend == "tosa-ref":

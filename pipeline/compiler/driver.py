@@ -129,7 +129,8 @@ def _managed(
     source: Source, shapes: InputShapes | None, options: Options, to: str, observers: Sequence[Observer]
 ) -> Iterator[PassManager]:
     with progress(to) as shown, budget(len(source.content)):
-        module = load_module(source, shapes, options.signature)
+        is_seen = bool(observers or options.passes) or to in SAVED_STAGES
+        module = load_module(source, shapes, options.signature, lossless=is_seen)
         if STAGES.index(stage_of(module)) > STAGES.index(to):
             raise InputError(f"expected a stage from {stage_of(module)} on, where this IR is, found {to}")
         yield PassManager(Compilation(module, _for_module(options, module)), [_StopAtExit(), shown, *observers])

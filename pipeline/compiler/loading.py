@@ -13,15 +13,20 @@ from ..formats.printing import is_abridged
 from ..options import InputShapes
 from ..sources import Source
 from ..tflite import importer, reader
+from ..tflite.editing import reachable
 from ..tflite.records import Subgraph
 
 
-def load_module(source: Source, input_shapes: InputShapes | None = None, signature: str | None = None) -> ir.Module:
+def load_module(
+    source: Source, input_shapes: InputShapes | None = None, signature: str | None = None, *, lossless: bool = True
+) -> ir.Module:
+    """Unless `lossless`, a TFLite model gives only what it takes to compile the signature."""
     with source.blamed(), budget(len(source.content)):
         if source.kind == "tflite":
-            graphs = reader.read(source.content)
-            _refuse_accelerator_model(graphs)
-            return importer.import_model(graphs, input_shapes, signature)
+            model = reader.read(source, lossless=lossless)
+            _refuse_accelerator_model(model.subgraphs)
+            needed = model if lossless else reachable(model.subgraphs, model.entry(signature))
+            return importer.import_model(needed, input_shapes, signature)
         if input_shapes:
             raise InputError("input_shapes: expected a TFLite model, found IR, whose shapes are fixed")
         module = _parse(source)
@@ -29,6 +34,17 @@ def load_module(source: Source, input_shapes: InputShapes | None = None, signatu
             target_of(module)  # which refuses another release's
         verify_stage(module)
         return module
+
+
+def as_tflite(source: Source) -> Source:
+    """IR at stage `tfl` or `named` as the file that it stands for."""
+    if source.kind == "tflite":
+        return source
+    from ..tflite.exporter import export
+
+    module = load_module(source)
+    with source.blamed():
+        return export(module)
 
 
 def _refuse_accelerator_model(graphs: list[Subgraph]) -> None:

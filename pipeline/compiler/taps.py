@@ -17,7 +17,7 @@ from .loading import load_module
 
 def named_module(source: Source, shapes: InputShapes | None, signature: str | None) -> ir.Module:
     """The model at stage `named`, with only the signature's function public."""
-    module = load_module(source, shapes, signature)
+    module = load_module(source, shapes, signature, lossless=False)
     if stage_of(module) not in ("tfl", "named"):
         raise InputError("expected a TFLite model or IR at stage tfl or named, found TOSA, which has no nodes")
     select_signature(module, signature)

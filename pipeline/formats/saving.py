@@ -11,11 +11,11 @@ from tosajit.dialects.verification import verify_stage
 
 from ..host.files import AnyPath
 
-FORMATS = ("text", "generic", "bytecode", "tosa")
+FORMATS = ("text", "generic", "bytecode", "tosa", "tflite")
 
 
 def format_of(path: AnyPath) -> str:
-    return {".tosa": "tosa", ".mlirbc": "bytecode"}.get(Path(path).suffix.lower(), "text")
+    return {".tosa": "tosa", ".mlirbc": "bytecode", ".tflite": "tflite"}.get(Path(path).suffix.lower(), "text")
 
 
 def encode(module: ir.Module, format: str) -> bytes:
@@ -27,6 +27,10 @@ def encode(module: ir.Module, format: str) -> bytes:
     if format == "bytecode":
         module.operation.write_bytecode(stream := io.BytesIO())
         return stream.getvalue()
+    if format == "tflite":
+        from ..tflite.exporter import export
+
+        return export(module).content
     if format == "tosa":
         from .tosa_files import serialize
 

@@ -31,7 +31,7 @@ class ModelFile:
             with compiling(), self._source.blamed():
                 from ..tflite import reader
 
-                self._graphs = reader.read(self._source.content)
+                self._graphs = reader.read(self._source).subgraphs
         return self._graphs
 
     @compiling()

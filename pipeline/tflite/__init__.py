@@ -1,1 +1,1 @@
-"""Reading `.tflite` files: `reader` checks the flatbuffer, `importer` turns it into the `tfl` dialect."""
+"""TFLite files. `reader` and `writer` go between bytes and records, `importer` and `exporter` on to IR and back."""

@@ -1,7 +1,9 @@
 """A `.tflite` flatbuffer to checked records. Nothing here needs MLIR, and nothing unchecked gets past it."""
 
+import itertools
 import math
 import struct
+import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,10 +16,12 @@ from tosajit.dialects.errors import Error, ModelError
 from tosajit.dialects.limits import budget, limits, spend, spend_briefly
 from tosajit.dialects.signature import Quantization, Signature
 
+from ..sources import Source
+from . import extras
 from .dataflow import check_dataflow
-from .options import enumerators, read_options
-from .records import Node, Subgraph, Tensor
-from .sparsity import densify, describe
+from .options import enumerators, has_unread_options, read_options
+from .records import Model, Node, Subgraph, Tensor
+from .sparsity import Layout, densify, read_sparsity
 
 T = TypeVar("T")
 
@@ -30,16 +34,14 @@ _NUMBERS = {
 _TABLE_BYTES = 1024
 
 
-def is_tflite(content: bytes) -> bool:
-    return content[4:8] == b"TFL3"
-
-
-def read(content: bytes) -> list[Subgraph]:
-    """The subgraphs of a model. Constants are views of `content` where they can be."""
-    if not is_tflite(content):
-        raise ModelError(f"expected a TFLite model, with 'TFL3' at byte 4, found {bytes(content[:8])!r}")
-    with _reading("the model"), budget(len(content)):
-        return _Reader(content).subgraphs()
+def read(source: Source, *, lossless: bool = True) -> Model:
+    """Constants are views of the content where they can be. Unless `lossless`, there is only what compiling needs."""
+    with _reading("the model"), budget(len(source.content)):
+        reader = _Reader(source.content, lossless)
+        graphs = reader.subgraphs()
+        for graph, indices in zip(graphs, source.node_indices, strict=False):
+            graph.nodes[:] = [replace(node, index=index) for node, index in zip(graph.nodes, indices, strict=True)]
+        return reader.file(graphs) if lossless else Model(graphs)
 
 
 @contextmanager
@@ -80,8 +82,9 @@ def _positions(tensors: tuple[int, ...]) -> dict[int, int]:
 
 
 class _Reader:
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes, lossless: bool) -> None:
         self.content = content
+        self.lossless = lossless
         self.model = schema.Model.GetRootAs(content, 0)
         self.nodes = 0
 
@@ -94,6 +97,32 @@ class _Reader:
             with _reading(f"{what} {i}"):
                 items.append(read(get(i)))
         return items
+
+    def file(self, graphs: list[Subgraph]) -> Model:
+        """Damage here keeps the model from being written, but not from being loaded."""
+        model = self.model
+
+        def stored(index: int) -> bytes:
+            data = self.buffer(index)
+            spend("generated_bytes", 0 if data is None else data.size, "more metadata")
+            return b"" if data is None else data.tobytes()
+
+        try:
+            with _reading("its metadata"):
+                count, get = model.MetadataLength(), model.Metadata
+                metadata = self.each("metadata", count, get, lambda m: (_text(m.Name()), stored(m.Buffer())))
+                count, get = model.SignatureDefsLength(), model.SignatureDefs
+                found = {
+                    "description": _text(model.Description()),
+                    "metadata_buffers": [
+                        np.frombuffer(stored(i), np.uint8) for i in _ints(model.MetadataBufferAsNumpy())
+                    ],
+                    "signature_order": self.each("signature", count, get, lambda s: _text(s.SignatureKey())),
+                }
+                archive = extras.archive_of(self.content)
+        except (ModelError, zipfile.BadZipFile, NotImplementedError):
+            return Model(graphs, extras={"unread": "its metadata, which is damaged,"})
+        return Model(graphs, tuple(metadata), archive, {name: value for name, value in found.items() if value})
 
     def subgraphs(self) -> list[Subgraph]:
         model = self.model
@@ -123,17 +152,21 @@ class _Reader:
         )
 
     def subgraph(self, stored: schema.SubGraph) -> Subgraph:
-        tensors = self.each("tensor", stored.TensorsLength(), stored.Tensors, self.tensor)
-        nodes = self.each("node", stored.OperatorsLength(), stored.Operators, lambda n: self.node(n, len(tensors)))
+        count, indices = stored.TensorsLength(), itertools.count()
+        tensors = self.each("tensor", count, stored.Tensors, lambda tensor: self.tensor(tensor, count))
+        nodes = self.each(
+            "node", stored.OperatorsLength(), stored.Operators, lambda n: self.node(n, next(indices), count)
+        )
         inputs, outputs = _ints(stored.InputsAsNumpy()), _ints(stored.OutputsAsNumpy())
         for index in inputs + outputs:
             _check_index(index, len(tensors), "tensor")
         for node in nodes:
             _retype_results(node, tensors)
-        check_dataflow(graph := Subgraph(tensors, nodes, inputs, outputs, []))
+        graph = Subgraph(tensors, nodes, inputs, outputs, [], extras.of_subgraph(stored) if self.lossless else {})
+        check_dataflow(graph)
         return graph
 
-    def node(self, stored: schema.Operator, tensors: int) -> Node:
+    def node(self, stored: schema.Operator, position: int, tensors: int) -> Node:
         self.nodes += 1
         limits.check("nodes", self.nodes, "the number of nodes")
         code = self.model.OperatorCodes(_check_index(stored.OpcodeIndex(), self.model.OperatorCodesLength(), "opcode"))
@@ -144,21 +177,31 @@ class _Reader:
         operator = enumerators(schema.BuiltinOperator).get(number, "UNKNOWN")
         options: dict[str, Any]
         if operator == "UNKNOWN":
-            options = {"code": number}
+            options = {"code": number} | read_options(stored, operator, number)
         elif operator == "CUSTOM":
             raw = self.span(
                 stored.LargeCustomOptionsOffset(), stored.LargeCustomOptionsSize(), stored.CustomOptionsAsNumpy()
             )
             options = {"code": _text(code.CustomCode()), "custom_options": raw}
         else:
-            options = read_options(stored, operator)
+            options = read_options(stored, operator, number)
         lists = [value for value in options.values() if isinstance(value, np.ndarray | str)]
         spend("generated_bytes", 16 * sum(map(len, lists)), "another node's options")
         inputs, outputs = _ints(stored.InputsAsNumpy()), _ints(stored.OutputsAsNumpy())
         intermediates = _ints(stored.IntermediatesAsNumpy())
         for index in (*(i for i in inputs if i != -1), *outputs, *intermediates):
             _check_index(index, tensors, "tensor")
-        return Node(operator, inputs, outputs, intermediates, options)
+        if not self.lossless:
+            return Node(operator, inputs, outputs, intermediates, options, position)
+        unread = (
+            {"unread": "options that are newer than our schema"} if has_unread_options(stored, operator, number) else {}
+        )
+        kept = extras.of_node(stored) | unread
+        return Node(operator, inputs, outputs, intermediates, options, position, code.Version(), kept)
+
+    def buffer(self, index: int) -> np.ndarray | None:
+        buffer = self.model.Buffers(_check_index(index, self.model.BuffersLength(), "buffer"))
+        return self.span(buffer.Offset(), buffer.Size(), buffer.DataAsNumpy())
 
     def span(self, offset: int, size: int, inline: np.ndarray | int) -> np.ndarray | None:
         """Bytes that are stored inline or, with an offset above 1, counted from the start of the file."""
@@ -166,7 +209,7 @@ class _Reader:
             inline = np.frombuffer(self.content, np.uint8, size, offset)
         return inline if isinstance(inline, np.ndarray) and inline.size else None
 
-    def tensor(self, stored: schema.Tensor) -> Tensor:
+    def tensor(self, stored: schema.Tensor, tensors: int) -> Tensor:
         limits.check("rank", max(stored.ShapeLength(), stored.ShapeSignatureLength()), "its rank")
         shape = _ints(stored.ShapeAsNumpy())
         dtype = enumerators(schema.TensorType).get(stored.Type(), f"type{stored.Type() & 255}").lower()
@@ -174,19 +217,22 @@ class _Reader:
             raise ModelError(f"expected sizes of 0 or more, found {list(shape)}")
         width = np.dtype(dtype).itemsize if dtype in _NUMBERS else 1
         limits.check("tensor_bytes", math.prod(max(size, 1) for size in shape) * width, "its size in bytes")
-        data, is_number = None, dtype in (*_NUMBERS, "int4")
-        if stored.Buffer():  # buffer 0 is always empty
-            buffer = self.model.Buffers(_check_index(stored.Buffer(), self.model.BuffersLength(), "buffer"))
-            data = self.span(buffer.Offset(), buffer.Size(), buffer.DataAsNumpy())
+        data = self.buffer(stored.Buffer()) if stored.Buffer() else None  # buffer 0 is always empty
+        sparsity = None if data is None else stored.Sparsity()
+        layout = read_sparsity(sparsity, len(shape)) if sparsity and dtype in (*_NUMBERS, "int4", "bfloat16") else {}
+        kept = extras.of_tensor(stored, tensors) if self.lossless else {}
+        if sparsity and not layout:
+            kept["unread"] = "its sparse layout"
         return Tensor(
             name=_text(stored.Name()),
             shape=shape,
             shape_signature=_ints(stored.ShapeSignatureAsNumpy()),
             dtype=dtype,
             quantization=_quantization(stored.Quantization(), shape, dtype),
-            data=None if data is None else _values(data, shape, dtype, stored.Sparsity()),
+            data=None if data is None else _values(data, shape, dtype, layout),
             is_variable=bool(stored.IsVariable()),
-            sparsity=describe(stored.Sparsity()) if stored.Sparsity() and data is not None and is_number else {},
+            sparsity=layout,
+            extras=kept,
         )
 
 
@@ -198,20 +244,19 @@ def _retype_results(node: Node, tensors: list[Tensor]) -> None:
             tensors[index] = replace(tensors[index], dtype=named.lower())
 
 
-def _values(
-    raw: np.ndarray, shape: tuple[int, ...], dtype: str, sparsity: schema.SparsityParameters | None
-) -> np.ndarray:
+def _values(raw: np.ndarray, shape: tuple[int, ...], dtype: str, sparsity: Layout) -> np.ndarray:
     count = math.prod(shape)
     spend_briefly(raw.size, "another constant")
     is_copied = dtype in ("int4", "bool")
     spend("generated_bytes", raw.size, "another constant", once=None if is_copied else (raw.ctypes.data, shape, dtype))
     if dtype == "int4":  # two to a byte, the low half first
         values = np.stack([raw.view(np.int8) << 4 >> 4, raw.view(np.int8) >> 4], axis=1).ravel()
-    elif dtype in _NUMBERS:
-        values = raw[: raw.size - raw.size % np.dtype(dtype).itemsize].view(dtype)
+    elif dtype in (*_NUMBERS, "bfloat16"):
+        held = np.dtype("uint16" if dtype == "bfloat16" else dtype)
+        values = raw[: raw.size - raw.size % held.itemsize].view(held)
     else:
         return raw
-    if sparsity is not None:
+    if sparsity:
         spend("generated_bytes", count * values.itemsize, f"the dense form of a sparse {dtype}{list(shape)}")
         values = densify(values, shape, sparsity)
     if values.size < count:

@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from operator import attrgetter
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tosajit.dialects import tfl
 from tosajit.dialects.custom_ops import CustomOp
 from tosajit.dialects.errors import ExecutionError, InputError
 from tosajit.dialects.names import layer_name, layer_type
@@ -18,14 +18,16 @@ from tosajit.passes.tap_layers import entry_of, tap_nodes
 from tosajit.passes.tfl_to_tosa.registry import MOVABLE
 
 from ..backends.child import Child, Excerpt
-from ..backends.partitions import callees, reads
 from ..compiler import driver
-from ..compiler.loading import load_module
+from ..compiler.loading import as_tflite, load_module
 from ..host.extras import require_extra
+from ..host.files import AnyPath
 from ..options import Watch
 from ..request import Request
 from ..tflite import reader
+from ..tflite.editing import callees, reads
 from ..tflite.records import Subgraph
+from .case import Case
 from .tables import Table, Tabular
 from .timing import sample_inputs
 
@@ -50,6 +52,7 @@ class Comparison(Tabular):
     """From a compilation that stores every node's result, and so fuses no two nodes."""
     outputs: tuple[Difference, ...]
     """From the ordinary compilation, with its fusions."""
+    _case: Case | None = field(default=None, compare=False)
 
     @property
     def first(self) -> Difference | None:
@@ -60,13 +63,22 @@ class Comparison(Tabular):
     def matches(self) -> bool:
         return not any(difference.differing for difference in self.nodes + self.outputs)
 
+    def save_first(self, path: AnyPath) -> tuple[Path, Path]:
+        """Write the first differing node as a model, and beside it its inputs as an `.npz`. Returns the two paths."""
+        if self._case is None:
+            reason = "reads a tensor that is no array of numbers" if self.first else "differs"
+            raise InputError(f"expected a node to save, found {'one' if self.first else 'none'} that {reason}")
+        return self._case.save(path)
+
     def to_dict(self) -> dict[str, Any]:
         """What `tosajit compare --json` prints. JSON has no infinity, so that is None."""
 
         def finite(fields: list[tuple[str, Any]]) -> dict[str, Any]:
             return {name: None if value == np.inf else value for name, value in fields}
 
-        return asdict(self, dict_factory=finite) | {"first": self.first and self.first.index, "matches": self.matches}
+        stated = asdict(replace(self, _case=None), dict_factory=finite)
+        del stated["_case"]
+        return stated | {"first": self.first and self.first.index, "matches": self.matches}
 
     def _table(self) -> Table:
         rows: list[Sequence[object]] = [(node.index, node.operator, node.name, *_figures(node)) for node in self.nodes]
@@ -99,21 +111,19 @@ _DIFFERING = attrgetter("differing", "largest")
 
 
 def compare(request: Request, inputs: Sequence[ArrayLike] | None, against: str, tolerance: float) -> Comparison:
-    recipe = request.recipe
-    source = recipe.source
     if against not in ("reference", "xnnpack"):
         raise InputError(f"against: expected 'reference' or 'xnnpack', found {against!r}")
     if not (isinstance(tolerance, int | float) and tolerance >= 0):
         raise InputError(f"tolerance: expected a number of 0 or more, found {tolerance!r}")
-    if source.kind != "tflite":
-        raise InputError("expected a TFLite model, found IR, which LiteRT cannot run")
     require_extra("litert", "compare")
+    source = as_tflite(request.recipe.source)
+    recipe = replace(request.recipe, source=source)
+    request = replace(request, recipe=recipe)
     signature = recipe.options.signature
     module = load_module(source, recipe.input_shapes, signature)
-    subgraph, function = entry_of(module, signature)
-    graphs = reader.read(source.content)
+    subgraph = entry_of(module, signature)[0]
+    graphs = reader.read(source).subgraphs
     graph = graphs[subgraph]
-    operators = [tfl.operator_of(op) for op in tfl.nodes(function)]
     edits, rest = split_at_tosa(recipe.options.passes)
     driver.run_passes(module, replace(recipe.options, passes=edits))
     model = replace(request, recipe=recipe.for_module(module, passes=rest)).compiled()
@@ -122,8 +132,8 @@ def compare(request: Request, inputs: Sequence[ArrayLike] | None, against: str, 
     # XNNPACK takes a layer only if its weights are constant, which they no longer are once they are an output.
     hidden = _computed_constants(graph) if against == "xnnpack" else set()
     tensors = [t for node in graph.nodes for t in node.outputs if graph.tensors[t].dtype in MOVABLE and t not in hidden]
-    with Child(source.content) as litert:
-        lacking = _lacking(litert, graphs, subgraph, operators, recipe.options.custom_ops)
+    with Child(graphs) as litert:
+        lacking = _lacking(litert, graphs, subgraph, recipe.options.custom_ops)
         given = _results_of(lacking, graph, request, arrays)
         kept = tuple(index for index in range(len(graph.nodes)) if index not in lacking)
 
@@ -144,8 +154,9 @@ def compare(request: Request, inputs: Sequence[ArrayLike] | None, against: str, 
             ours[index].append(result)
 
     nodes = []
-    for index, operator in enumerate(operators):
-        own = [inner[t] for t in graph.nodes[index].outputs if t in inner]
+    for node in graph.nodes:
+        index, operator = node.index, node.code
+        own = [inner[t] for t in node.outputs if t in inner]
         if edits:
             absorbed = [inner[t] for t in _absorbed(graph, index, ours) if t in inner]
             distances = _closest(ours.get(index, []), own + absorbed, tolerance)[: len(own)]
@@ -157,19 +168,20 @@ def compare(request: Request, inputs: Sequence[ArrayLike] | None, against: str, 
         Difference(i, None, graph.tensors[tensor].name, *_distance(result, ends[tensor], tolerance))
         for i, (tensor, result) in enumerate(zip(graph.outputs, model(*arrays), strict=True))
     ]
-    return Comparison(against, tuple(nodes), tuple(outputs))
+    first = next((position for position, node in enumerate(nodes) if node.differing), None)
+    values = dict(zip(graph.inputs, arrays, strict=True)) | given | inner
+    case = None if first is None else Case.of(graphs, subgraph, first, values)
+    return Comparison(against, tuple(nodes), tuple(outputs), case)
 
 
-def _lacking(
-    litert: Child, graphs: Sequence[Subgraph], subgraph: int, operators: Sequence[str], custom_ops: Sequence[CustomOp]
-) -> list[int]:
-    """The nodes that need one of the user's operators, and that LiteRT cannot run."""
+def _lacking(litert: Child, graphs: Sequence[Subgraph], subgraph: int, custom_ops: Sequence[CustomOp]) -> list[int]:
+    """The positions of the nodes that need one of the user's operators, and that LiteRT cannot run."""
     graph = graphs[subgraph]
     defined = {custom.operator for custom in custom_ops}
     found = []
     for index, node in enumerate(graph.nodes):
         called = {inner.operator for callee in callees(graphs, node) for inner in graphs[callee].nodes}
-        if operators[index] in defined or (defined and "CUSTOM" in called):
+        if node.code in defined or (defined and "CUSTOM" in called):
             inputs = reads(graph, [index])
             excerpt = Excerpt(subgraph, (index,), inputs, node.outputs)
             try:
@@ -185,16 +197,17 @@ def _results_of(
     """Ours, by tensor, so that LiteRT can go on from them."""
     if not nodes:
         return {}
-    tapped = Request(request.recipe.tapped(nodes), request.threads, Watch()).compiled()
+    tapped = Request(request.recipe.tapped([graph.nodes[i].index for i in nodes]), request.threads, Watch()).compiled()
     return dict(zip((tensor for index in nodes for tensor in graph.nodes[index].outputs), tapped(*inputs), strict=True))
 
 
 def _absorbed(graph: Subgraph, index: int, remaining: Container[int]) -> list[int]:
     """The results of the removed nodes that followed a node. A pass may have given it their work."""
-    reached = set(graph.nodes[index].outputs)
+    position = graph.positions[index]
+    reached = set(graph.nodes[position].outputs)
     found: list[int] = []
-    for i, node in enumerate(graph.nodes[index + 1 :], index + 1):
-        if i not in remaining and not reached.isdisjoint(node.inputs):
+    for node in graph.nodes[position + 1 :]:
+        if node.index not in remaining and not reached.isdisjoint(node.inputs):
             reached.update(node.outputs)
             found += node.outputs
     return found

@@ -48,7 +48,7 @@ def gather(recipe: Recipe, threads: int, seconds: float) -> tuple[Json, list[str
         profile = measure(CompiledModel(timed.program(), threads, timed), None, seconds)
 
     support = {(verdict.subgraph, verdict.index): verdict for verdict in verdicts}
-    graphs = reader.read(source.content) if source.kind == "tflite" else None
+    graphs = reader.read(source, lossless=False).subgraphs if source.kind == "tflite" else None
     pieces = dict[str, int]()
     kernels = _kernels_by_node(profile, support)
     nodes: list[Json] = []
@@ -94,7 +94,7 @@ def _kernel(kernel: KernelTime, part: float) -> Json:
 def _node(op: ir.Operation, verdict: NodeSupport, graph: Subgraph | None, kernels: list[Json]) -> Json:
     def tensors(values: Any, side: str) -> list[Json]:
         """Only the file has the names of inner tensors."""
-        stored = getattr(graph.nodes[verdict.index], side) if graph else ()
+        stored = getattr(graph.nodes[graph.positions[verdict.index]], side) if graph else ()
         return [
             _tensor(value, graph.tensors[stored[i]].name if graph else "")
             for i, value in enumerate(values)

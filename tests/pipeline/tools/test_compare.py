@@ -14,6 +14,8 @@ from samples import DIGITS, counter, dense, difference, recurrent
 
 import tosajit
 from tosajit.backends.child import Child, Excerpt
+from tosajit.sources import read_source
+from tosajit.tflite import reader
 
 X = random((1, 8, 8, 1), "int8")
 
@@ -155,7 +157,7 @@ def test_an_abort_in_litert_is_an_error():
     m = Model()
     x = m.input((4,), "int8", (1.0, 0))
     content = m.build(m.add("ADD", x, x, q=(1e-9, 0), shape=(4,)))
-    with Child(content) as child:
+    with Child(reader.read(read_source(content)).subgraphs) as child:
         for _ in range(2):
             with pytest.raises(tosajit.Error, match=r"LiteRT crashed \(Abort"):
                 child.run_litert(Excerpt(0, (0,), (0,), (1,)), [random(4, "int8")])
@@ -164,8 +166,8 @@ def test_an_abort_in_litert_is_an_error():
 def test_compare_refuses(command):
     np.save("x.npy", X[0])
     assert "expected int8[1, 8, 8, 1], found int8[8, 8, 1]" in command("compare model.tflite -i x.npy", 1).err
-    with pytest.raises(tosajit.Error, match="found IR, which LiteRT cannot run"):
-        tosajit.compare(tosajit.load(DIGITS))
+    with pytest.raises(tosajit.Error, match="from IR at stage tfl or named, found stage tosa"):
+        tosajit.compare(tosajit.lower(DIGITS))
     with pytest.raises(tosajit.Error, match="expected 'reference' or 'xnnpack', found 'gpu'"):
         tosajit.compare(DIGITS, against="gpu")
 
