@@ -8,11 +8,15 @@ ENTRY = "tosajit_run"
 STOPPED = -1
 """The status of a run that ends early. It does not change the state."""
 
+LARGE_BLOCK = 16 << 10
+"""Bytes of weights that are worth a file of their own."""
+
 
 class Slot(IntEnum):
     """The entry point's one argument, the frame, is an array of pointer-sized slots."""
 
     WEIGHTS = 0
+    """An array of pointers to their blocks."""
     ARENA = 1
     """The planned activations, followed by one scratch area for each thread. Callers at the same time each have one."""
     STATE = 2
@@ -30,6 +34,16 @@ class Slot(IntEnum):
     CALLBACK = 9
     """A function that runs a user's. It takes pointer-sized words: the step's number, then the addresses of its output
     and of its inputs."""
+
+
+@dataclass(frozen=True)
+class Interface:
+    """What the caller of a kernel's function must know beside its form."""
+
+    scratch: tuple[tuple[str, int], ...]
+    """The element type and the size of each buffer that follows its operands."""
+    tasks: int
+    faults: tuple[str, ...]
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,14 @@
 """What a pass is, and what it works on."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 from mlir import ir
 
-from tosajit.dialects.frame import Step
+from tosajit.dialects.frame import Interface, Step
 from tosajit.dialects.kernel import KernelGraph
+from tosajit.dialects.kernel.blocks import Block
 from tosajit.dialects.kernel.parsing import from_ir
 from tosajit.dialects.kernel.writing import to_ir
 from tosajit.dialects.modules import SAVED_STAGES, functions, stage_of, to_text
@@ -21,8 +21,19 @@ class Generated:
     """What a runtime needs beside the code of stage `vector`."""
 
     graph: KernelGraph
+    blocks: tuple[Block, ...]
     steps: tuple[Step, ...]
     scratch_bytes: int
+
+
+class KernelLibrary(Protocol):
+    """Where kernels are compiled apart from their module. Each is known by its name and the digest of its form."""
+
+    def find(self, name: str, digest: str) -> Interface | None:
+        """None unless it has this kernel, which then need not be generated."""
+
+    def add(self, function: ir.Operation, digest: str, interface: Interface) -> None:
+        """This takes the function out of its module."""
 
 
 class Compilation:
@@ -36,8 +47,7 @@ class Compilation:
         """Whether `tfl-to-tosa` has just validated it."""
         self.was_edited = False
         """Whether the graph has been read from MLIR, where anything may have changed it."""
-        self.hand_over: Callable[[ir.Operation], None] | None = None
-        """If set, it gets each kernel's function as soon as that is generated, and may take it out of the module."""
+        self.library: KernelLibrary | None = None
         self.generated: Generated | None = None
         self._module = module
         self._graph: KernelGraph | None = None

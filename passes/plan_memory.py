@@ -21,7 +21,7 @@ _CLOSE_ENOUGH = 1.02  # times the most that is alive at once
 
 @dataclass(frozen=True)
 class PlanMemory(KernelPass):
-    """Lay out the weights and the state, and pack the activations into one arena by their lifetimes."""
+    """Merge equal weights, lay out the state, and pack the activations into one arena by their lifetimes."""
 
     required = True
 
@@ -32,7 +32,7 @@ class PlanMemory(KernelPass):
         _share_equal_weights(graph)
         for buffer in graph.buffers():
             limits.check("tensor_bytes", buffer.bytes, f"the size of a buffer of {buffer.size:,} {buffer.element}")
-        for space in (Space.WEIGHTS, Space.STATE, Space.ARENA):
+        for space in (Space.STATE, Space.ARENA):
             offset = 0
             for buffer in graph.buffers(space):
                 buffer.offset = offset

@@ -21,8 +21,8 @@ class Program:
     target: Target
     objects: tuple[bytes, ...]
     """Object files. The first has the entry point, and may call kernels in the others."""
-    weights: np.ndarray
-    """Bytes, aligned to 64."""
+    weights: tuple[np.ndarray, ...]
+    """Blocks of bytes, each aligned to 64."""
     state: np.ndarray
     """The bytes of all variables after a reset."""
     variables: tuple[Variable, ...]

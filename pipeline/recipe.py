@@ -25,7 +25,7 @@ class Recipe:
     def program(self, watch: Watch = _UNWATCHED) -> Program:
         """From the cache, unless the compilation is to be watched.
 
-        No key can stand for a user's function, so code is stored only if none ran while it was made.
+        No key can stand for a user's function, so a program is stored only if none ran while it was made.
         """
         with compiling():
             cached = self.cached and not any(map(callable, self.options.passes))
@@ -34,7 +34,8 @@ class Recipe:
                 return found
         program = self._build(watch)
         if key and not any(custom.shaped_code for custom in self.options.custom_ops):
-            cache.store(key, program)
+            cache.store({key: program})
+            return cache.fetch(key) or program  # whose weights other shapes and processes share
         return program
 
     @mlir_libraries.in_use()
@@ -43,7 +44,7 @@ class Recipe:
         from .compiler.dumps import watching
 
         with watching(watch) as observers:
-            return driver.build(self.source, self.input_shapes, self.options, observers)
+            return driver.build(self.source, self.input_shapes, self.options, observers, self.cached)
 
     @mlir_libraries.in_use()
     def lowered(self, to: str, node: int | str | None = None, watch: Watch = _UNWATCHED) -> Any:

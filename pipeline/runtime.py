@@ -48,12 +48,12 @@ class Frame:
 
     def __init__(self, model: "CompiledModel") -> None:
         program = self._program = model._program
-        self._keeps = model._code, model._pool, model._state  # alive, since the slots point into them
+        self._keeps = model._code, model._pool, model._state, model._weights  # alive, since the slots point into them
         self.arena = aligned_bytes(program.arena_bytes + model._threads * program.scratch_bytes)
         self.ticks = np.zeros(len(program.steps), np.int64)
         self._pointers = np.zeros(len(program.inputs) + len(program.outputs), np.uintp)
         self.slots = slots = aligned_bytes(8 * len(Slot)).view(np.uintp)
-        slots[Slot.WEIGHTS] = program.weights.ctypes.data
+        slots[Slot.WEIGHTS] = model._weights.ctypes.data
         slots[Slot.ARENA] = self.arena.ctypes.data
         slots[Slot.STATE] = model._state.ctypes.data
         slots[Slot.TICKS] = self.ticks.ctypes.data
@@ -147,6 +147,7 @@ class CompiledModel:
             perf_map.add(self._code, program)
         self._threads = min(threads, cores()) if program.threaded else 1
         self._pool = Pool(self._code, self._threads) if program.threaded else None
+        self._weights = np.array([block.ctypes.data for block in program.weights], np.uintp)
         self._idle: list[Frame] = []
         self._adopt(program)
 

@@ -26,7 +26,9 @@ def guarded(values, at_end):
 
 def run_guarded(model, inputs, at_end):
     frame = Frame(model)
-    weights, arena = guarded(model._program.weights, at_end), guarded(np.full_like(frame.arena, 0xFF), at_end)
+    blocks = [guarded(block, at_end) for block in model._program.weights]
+    weights = np.array([block.ctypes.data for block in blocks], np.uintp)
+    arena = guarded(np.full_like(frame.arena, 0xFF), at_end)
     frame.slots[Slot.WEIGHTS], frame.slots[Slot.ARENA] = weights.ctypes.data, arena.ctypes.data
     outputs = [guarded(np.zeros(y.shape, y.dtype), at_end) for y in model.outputs]
     frame.bind([guarded(x, at_end) for x in inputs], outputs)

@@ -44,7 +44,7 @@ class Buffer:
     layers: tuple[str, ...] = ()
     """The names of weights."""
     offset: int | None = None
-    """In bytes, within its space, once memory is planned. Inputs and outputs have none."""
+    """In bytes, within its space, once memory is planned. Inputs, outputs and weights have none."""
 
     @property
     def bytes(self) -> int:

@@ -92,7 +92,7 @@ def verify(graph: KernelGraph) -> None:
 def verify_ready(graph: KernelGraph) -> None:
     """That no view leaves its buffer, and nothing has undone the work of a required pass."""
     for buffer in graph.buffers():
-        is_callers = buffer.space in (Space.INPUT, Space.OUTPUT)
+        is_callers = buffer.space in (Space.INPUT, Space.OUTPUT, Space.WEIGHTS)
         check(is_callers or buffer.offset is not None, "expected an offset on each buffer, as plan-memory gives")
     for kernel in graph.kernels():
         computation = kernel.computation

@@ -1,22 +1,22 @@
 """The pass itself."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from mlir import ir
 
 from tosajit.dialects import vector
 from tosajit.dialects.attributes import element_type, to_attribute
-from tosajit.dialects.elements import I32
+from tosajit.dialects.elements import I32, Element
 from tosajit.dialects.errors import ModelError
+from tosajit.dialects.frame import Interface
 from tosajit.dialects.kernel import Callback, KernelGraph, Plain, Space
 from tosajit.dialects.kernel.verification import verify_ready
 from tosajit.dialects.kernel.writing import buffer_type
 from tosajit.dialects.limits import limits, spend
-from tosajit.dialects.modules import body, create_function, functions, name_of, set_stage, verify
+from tosajit.dialects.modules import body, create_function, declare_function, functions, name_of, set_stage, verify
 from tosajit.dialects.target import Target
-from tosajit.passes.base import Compilation, Generated, Pass
+from tosajit.passes.base import Compilation, Generated, KernelLibrary, Pass
 
 from .code import GENERATORS, Code
 from .entry import Callee, Entry, internal
@@ -39,7 +39,7 @@ class KernelsToVector(Pass):
         calls = {kernel: form_of(kernel) for kernel in graph.kernels()}
         forms = dict.fromkeys(form for form, _ in calls.values())
         spend("generated_ops", len(calls) + _OPS_IN_A_FUNCTION * len(forms), f"{len(forms):,} distinct kernels")
-        callees = _define(module, forms, graph.target, None if compilation.was_edited else compilation.hand_over)
+        callees = _define(module, forms, graph.target, None if compilation.was_edited else compilation.library)
 
         scratch = max((sum(callee.scratch_sizes) for callee in callees.values()), default=0)
         _check_memory(graph, scratch)
@@ -48,7 +48,7 @@ class KernelsToVector(Pass):
         if compilation.was_edited:
             verify(module)
         set_stage(module, "vector")
-        compilation.generated = Generated(graph, tuple(entry.steps), scratch)
+        compilation.generated = Generated(graph, entry.blocks, tuple(entry.steps), scratch)
 
 
 def _check_memory(graph: KernelGraph, scratch: int) -> None:
@@ -57,12 +57,12 @@ def _check_memory(graph: KernelGraph, scratch: int) -> None:
 
 
 def _define(
-    module: ir.Module, forms: Iterable[Form], target: Target, hand_over: Callable[[ir.Operation], None] | None
+    module: ir.Module, forms: Iterable[Form], target: Target, library: KernelLibrary | None
 ) -> dict[Form, Callee]:
     if len(module.body.operations):
         lower_plain_functions(module)
     plain = functions(module)
-    names: Counter[str] = Counter()
+    names = set()
     callees = {}
     for form in forms:
         if isinstance(form.computation, Plain):
@@ -71,10 +71,11 @@ def _define(
         if isinstance(form.computation, Callback):
             callees[form] = Callee(form.computation.name, (), len(form.views))
             continue
-        names[form.name] += 1
-        function, callees[form] = _generate(module, f"{form.name}_{names[form.name]}", form, target)
-        if hand_over:
-            hand_over(function)
+        name = form.name
+        while name in names:  # it has only the start of the digest
+            name += "_"
+        names.add(name)
+        callees[form] = _provide(module, name, form, target, library)
     for name in plain.keys() - {callee.name for callee in callees.values()}:
         plain[name].erase()
     return callees
@@ -88,11 +89,32 @@ def _adopt(function: ir.Operation | None, form: Form) -> Callee:
     return Callee(name_of(function), types, len(form.views), ranged=False)
 
 
-def _generate(module: ir.Module, name: str, form: Form, target: Target) -> tuple[ir.Operation, Callee]:
-    leading = [*[ir.IndexType.get()] * 3, buffer_type(I32, 1), element_type(I32)]
-    buffers = [buffer_type(view.element.in_memory, view.extent[1]) for view in form.views]
+def _provide(module: ir.Module, name: str, form: Form, target: Target, library: KernelLibrary | None) -> Callee:
+    """The module gets the function, or only its declaration if there is a library."""
+    interface = library.find(name, form.digest) if library else None
+    if interface is None:
+        function, interface = _generate(module, name, form, target)
+        if library:
+            library.add(function, form.digest, interface)
+    buffers = [*_operand_types(form), *(buffer_type(Element(element), size) for element, size in interface.scratch)]
+    if library:
+        with ir.InsertionPoint(module.body):
+            declare_function(name, ir.FunctionType.get([*_leading_types(), *buffers], []))
+    return Callee(name, buffers, len(form.views), interface.tasks, interface.faults)
+
+
+def _leading_types() -> list[ir.Type]:
+    return [*[ir.IndexType.get()] * 3, buffer_type(I32, 1), element_type(I32)]
+
+
+def _operand_types(form: Form) -> list[ir.Type]:
+    return [buffer_type(view.element.in_memory, view.extent[1]) for view in form.views]
+
+
+def _generate(module: ir.Module, name: str, form: Form, target: Target) -> tuple[ir.Operation, Interface]:
+    leading = _leading_types()
     with ir.InsertionPoint(module.body):
-        function = create_function(name, [*leading, *buffers])
+        function = create_function(name, [*leading, *_operand_types(form)])
     entry = body(function)
     with vector.function_body(entry):
         code = Code(form, target, entry)
@@ -105,4 +127,5 @@ def _generate(module: ir.Module, name: str, form: Form, target: Target) -> tuple
     apart = [{"llvm.noalias": ir.UnitAttr.get()} if position >= len(leading) else {} for position in range(len(types))]
     function.attributes["arg_attrs"] = to_attribute(apart)
     internal(function)
-    return function, Callee(name, types[len(leading) :], len(form.views), code.task_count, code.faults)
+    scratch = tuple((str(each.element_type), each.shape[0]) for each in types[len(leading) + len(form.views) :])
+    return function, Interface(scratch, code.task_count, tuple(code.faults))

@@ -14,6 +14,7 @@ from tosajit.dialects.attributes import element_type, to_attribute
 from tosajit.dialects.elements import I1, I8, I32, I64, Element
 from tosajit.dialects.frame import ENTRY, STOPPED, Slot, Step
 from tosajit.dialects.kernel import Callback, Control, If, Kernel, KernelGraph, Ref, Space, Statement, While, aligned
+from tosajit.dialects.kernel.blocks import blocks_of
 from tosajit.dialects.kernel.writing import buffer_type
 from tosajit.dialects.locations import named
 from tosajit.dialects.modules import body, create_function, declare_function
@@ -111,9 +112,12 @@ class Entry:
 
     def __post_init__(self) -> None:
         self._arena_bytes = self.graph.bytes_in(Space.ARENA)
-        self._positions = {
-            buffer: i for side in (self.graph.inputs, self.graph.outputs) for i, buffer in enumerate(side)
-        }
+        self.blocks = blocks_of(self.graph)
+        sides = self.graph.inputs, self.graph.outputs
+        self._places = {buffer: (i, 0) for side in sides for i, buffer in enumerate(side)}
+        """For a buffer whose slot holds an array of pointers, which of them, and its offset from there."""
+        for i, block in enumerate(self.blocks):
+            self._places |= {buffer: (i, offset) for buffer, offset in block.offsets.items()}
         self._names: Counter[str] = Counter()
         self._cycles = 0.0
         """An estimate for the steps written so far."""
@@ -138,8 +142,9 @@ class Entry:
         buffer = ref.buffer
         start = _element(frame, _SLOTS[buffer.space].value)
         skipped = ref.view.extent[0] * ref.element.bytes
-        if buffer in self._positions:
-            return _advance(_element(start, self._positions[buffer]), skipped)
+        if buffer in self._places:
+            position, offset = self._places[buffer]
+            return _advance(_element(start, position), offset + skipped)
         return _advance(start, (buffer.offset or 0) + skipped)
 
     def _statements(self, statements: list[Statement], frame: ir.Value) -> None:

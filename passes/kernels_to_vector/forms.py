@@ -1,6 +1,9 @@
 """A kernel apart from its buffers. Kernels of one form share one function."""
 
+import hashlib
+import struct
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from tosajit.dialects.elements import Element
@@ -15,10 +18,14 @@ class BodyOp(NamedTuple):
     arguments: tuple[int, ...]
     value: float
     """A constant, or for an op that reads memory the position of its view."""
+    bits: bytes
+    """Of a float constant. They tell 0 from -0, which are equal, and one NaN from another, which print alike."""
 
 
 @dataclass(frozen=True)
 class Form:
+    """With the target, all that a kernel's function is generated from."""
+
     computation: Computation
     schedule: Schedule | None
     packing: Packing | None
@@ -30,13 +37,18 @@ class Form:
     def output(self) -> View:
         return self.views[-1]
 
+    @cached_property
+    def digest(self) -> str:
+        """It is the same in every process, so compiled kernels are kept by it."""
+        return hashlib.sha256(repr(self).encode()).hexdigest()
+
     @property
     def name(self) -> str:
-        """Such as `matmul_i8_pmaddwd_6x16`."""
+        """Such as `matmul_i8_pmaddwd_6x16_3fa9c1`."""
         schedule = self.schedule
         kind = "winograd" if isinstance(schedule, Winograd) else self.computation.name
         tile = f"_{schedule.dot}_{schedule.tile[0]}x{schedule.tile[1]}" if schedule else ""
-        return f"{kind}_{self.views[0].element}{tile}"
+        return f"{kind}_{self.views[0].element}{tile}_{self.digest[:6]}"
 
 
 def form_of(kernel: Kernel) -> tuple[Form, list[Ref]]:
@@ -53,7 +65,8 @@ def form_of(kernel: Kernel) -> tuple[Form, list[Ref]]:
     positions: dict[Expr, int] = {}
     for expr in kernel.ops:
         value = places[expr.ref] if expr.ref else expr.value if isinstance(expr.value, int | float) else 0
-        op = BodyOp(expr.op, expr.element, tuple(positions[argument] for argument in expr.arguments), value)
+        bits = struct.pack("d", value) if isinstance(value, float) else b""
+        op = BodyOp(expr.op, expr.element, tuple(positions[argument] for argument in expr.arguments), value, bits)
         positions[expr] = body.setdefault(op, len(body))
 
     views = tuple(replace(ref.view, offset=ref.view.offset - ref.view.extent[0]) for ref in tensors)

@@ -104,7 +104,7 @@ class PartitionedModel(CompiledModel):
         return Program(
             target=self._recipe.options.target,
             objects=(),
-            weights=aligned_bytes(0),
+            weights=(),
             state=state,
             variables=tuple(variables),
             inputs=tuple(inputs),

@@ -1,22 +1,22 @@
-"""The disk cache of compiled programs. It only ever saves time: where it cannot be used, compilation goes on.
+"""The disk cache of programs, kernels and weights. It only ever saves time: where it fails, compilation goes on.
 
-It needs no locks. An entry appears by a rename, is never changed, and stays readable to whoever has it open.
+It needs no locks. A file appears by a rename, is never changed, and stays readable to whoever has it open.
 """
 
 import hashlib
 import io
-import mmap
 import os
 import re
 import stat
 import time
 import warnings
-from collections.abc import Iterator
-from contextlib import suppress
-from functools import cache
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import llvmlite
 import numpy as np
@@ -28,15 +28,19 @@ from tosajit.dialects.limits import limits
 from ..host.files import AnyPath, replacing
 from ..native.code import aligned_bytes
 from . import entries
+from .mapping import mapped
 
 _CAPACITY = 2 << 30
-_WORTH_MAPPING = 1 << 20  # a mapping holds a file descriptor open
+_MOST_FILES = 10_000  # a writer looks at each
 _ROOT = 0
 _ABANDONED = 3600  # seconds after which a draft's writer is taken for dead
 
 # The folder may be one that holds the user's own files, so only these names are ever removed.
-_ENTRY = r"[0-9a-f]{64}\.entry"
-_DRAFT = r"\.[0-9a-f]{64}\.[0-9a-f]+\.tmp"
+_ENTRY = re.compile(r"[0-9a-f]{64}\.(entry|block)")
+_DRAFT = re.compile(r"\.[0-9a-f]{64}\.[0-9a-f]+\.tmp")
+
+_blocks: "WeakValueDictionary[tuple[str, int], np.ndarray]" = WeakValueDictionary()
+"""Those in use, by name and inode, so that each is mapped once."""
 
 
 def folder() -> Path | None:
@@ -52,33 +56,51 @@ def folder() -> Path | None:
 
 
 def key_of(*facts: object) -> str:
-    """The key of what this very compiler makes of a model's digest and some settings."""
+    """The key of what this very compiler makes of a model's or a form's digest and some settings."""
     return hashlib.sha256(repr((_compiler(), limits, facts)).encode()).hexdigest()
 
 
 def fetch(key: str) -> Any:
-    """An entry is machine code, so one that any user but this one and root could have written is not read."""
+    """None unless the entry and all its blocks are there, and whole."""
     if (place := folder()) is None:
         return None
     try:
-        with os.fdopen(os.open(place / f"{key}.entry", os.O_RDONLY | os.O_NOFOLLOW), "rb", buffering=0) as file:
-            status = os.fstat(file.fileno())
-            if status.st_uid not in (os.geteuid(), _ROOT) or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
-                return None
-            with suppress(OSError):
-                os.utime(file.fileno())  # the least recently used go first
-            if status.st_size >= _WORTH_MAPPING:
-                entry = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
-            else:
-                file.readinto((entry := aligned_bytes(status.st_size)).data)
+        with _opened(place, f"{key}.entry") as file:
+            file.readinto((entry := aligned_bytes(os.fstat(file.fileno()).st_size)).data)
+        return entries.decode(entry, key, partial(_block, place))
     except OSError:
         return None
-    return entries.decode(entry, key)
 
 
-def store(key: str, records: object) -> None:
-    pieces = list(entries.encode(records, key))
-    if (room := _capacity() - sum(map(len, pieces))) < 0 or (place := folder()) is None:
+def _block(place: Path, name: str) -> np.ndarray:
+    with _opened(place, f"{name}.block") as file:
+        inode = os.fstat(file.fileno()).st_ino
+        block = mapped(file)
+    if entries.name_of(block) != name:
+        raise OSError("the block is damaged")
+    return _blocks.setdefault((name, inode), block)
+
+
+@contextmanager
+def _opened(place: Path, name: str) -> Iterator[io.FileIO]:
+    """An entry is machine code, so a file that any user but this one and root could have written is not read."""
+    with io.FileIO(os.open(f"{place}/{name}", os.O_RDONLY | os.O_NOFOLLOW)) as file:
+        status = os.fstat(file.fileno())
+        if status.st_uid not in (os.geteuid(), _ROOT) or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+            raise PermissionError
+        with suppress(OSError):
+            os.utime(file.fileno())  # the least recently used go first
+        yield file
+
+
+def store(records: Mapping[str, object]) -> None:
+    """Write an entry for each key, after the blocks that it needs."""
+    files: dict[str, memoryview] = {}
+    for key, each in records.items():
+        entry, blocks = entries.encode(each, key)
+        files |= {f"{name}.block": block.data for name, block in blocks.items()}
+        files[f"{key}.entry"] = memoryview(entry)
+    if (room := _capacity() - sum(map(len, files.values()))) < 0 or (place := folder()) is None:
         return
     with suppress(OSError):
         mode = 0o755 if _is_for_everyone(place) else 0o700
@@ -87,9 +109,19 @@ def store(key: str, records: object) -> None:
         if status.st_uid not in (os.geteuid(), _ROOT) or status.st_mode & stat.S_IWOTH:
             warnings.warn(f"tosajit caches nothing in '{place}', since other users can write to it", stacklevel=1)
             return
-        _shrink(place, room)
-        with replacing(place / f"{key}.entry", mode & 0o666) as file:
-            file.writelines(pieces)
+        _shrink(place, room, files.keys())
+        for name, content in files.items():
+            if not _holds(place, name, content):
+                with replacing(place / name, mode & 0o666) as file:
+                    file.write(content)
+
+
+def _holds(place: Path, name: str, content: memoryview) -> bool:
+    try:
+        with _opened(place, name) as file:
+            return np.array_equal(mapped(file), np.asarray(content))
+    except OSError:
+        return False
 
 
 def _is_for_everyone(place: Path) -> bool:
@@ -105,17 +137,18 @@ def _capacity() -> int:
     return int(stated)
 
 
-def _shrink(place: Path, size: int) -> None:
+def _shrink(place: Path, size: int, spared: Collection[str]) -> None:
+    """Make the files that are not spared fit in this size."""
     found = []
-    for path in place.iterdir():
+    for file in os.scandir(place):
         with suppress(FileNotFoundError):  # another process was quicker
-            if re.fullmatch(_ENTRY, path.name):
-                found.append((path.stat(), path))
-            elif re.fullmatch(_DRAFT, path.name) and path.stat().st_mtime < time.time() - _ABANDONED:
-                path.unlink()
-    for status, path in sorted(found, key=lambda pair: -pair[0].st_mtime_ns):
-        if (size := size - status.st_size) < 0:
-            path.unlink(missing_ok=True)
+            if _ENTRY.fullmatch(file.name) and file.name not in spared:
+                found.append((file.stat(), file.name))
+            elif _DRAFT.fullmatch(file.name) and file.stat().st_mtime < time.time() - _ABANDONED:
+                (place / file.name).unlink()
+    for count, (status, name) in enumerate(sorted(found, key=lambda pair: -pair[0].st_mtime_ns), len(spared)):
+        if (size := size - status.st_size) < 0 or count >= _MOST_FILES:
+            (place / name).unlink(missing_ok=True)
 
 
 @cache

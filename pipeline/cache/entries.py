@@ -3,15 +3,17 @@
     SHA-256 of the key and of all that follows | length of the JSON, as 8 bytes | JSON | buffers, each aligned to 64
 
 The JSON holds the records, and the place of each buffer. Reading it can make no other kind of object.
+A large array is left out, and named by its SHA-256. It is a *block*, which is stored once for all that name it.
 """
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from tosajit.dialects.frame import LARGE_BLOCK, Interface
 from tosajit.dialects.signature import Quantization, Signature, TensorInfo
 from tosajit.dialects.target import Target
 
@@ -19,39 +21,43 @@ from ..program import Program, Step, Variable
 from ..tflite.outline import Outline
 from ..tflite.records import Tensor
 
-_KINDS = (Program, Step, Variable, Target, TensorInfo, Quantization, Signature, Outline, Tensor)
+_KINDS = (Program, Step, Interface, Variable, Target, TensorInfo, Quantization, Signature, Outline, Tensor)
 _RECORDS = {kind.__name__: kind for kind in _KINDS}
 _DIGEST = 32
 _HEADER = 40
 _ALIGNMENT = 64
 
 
-def encode(records: object, key: str) -> Iterator[bytes | memoryview]:
-    """The pieces of the entry, which are views of the records' buffers rather than copies."""
-    buffers: list[bytes | memoryview] = []
+def encode(records: object, key: str) -> tuple[bytes, dict[str, np.ndarray]]:
+    """The entry, and the blocks that it names."""
+    buffers = bytearray()
+    blocks = {}
 
     def plain(value: Any) -> Any:
         if isinstance(value, np.dtype):
             return {"is": "dtype", "name": value.name}
+        if isinstance(value, np.ndarray) and len(value) >= LARGE_BLOCK:
+            blocks[name := name_of(value)] = value
+            return {"is": "block", "name": name}
         if isinstance(value, bytes | np.ndarray):
-            start = sum(map(len, buffers))
-            buffers.extend([value if isinstance(value, bytes) else value.data, bytes(-len(value) % _ALIGNMENT)])
+            start = len(buffers)
+            buffers.extend(bytes(value) + bytes(-len(value) % _ALIGNMENT))
             return {"is": type(value).__name__, "start": start, "size": len(value)}
         kind = _RECORDS[type(value).__name__]
         return {"is": kind.__name__} | {name: getattr(value, name) for name in kind.__dataclass_fields__}
 
     text = json.dumps(records, default=plain).encode()
     text += b" " * (-(_HEADER + len(text)) % _ALIGNMENT)
-    pieces = [len(text).to_bytes(8, "little"), text, *buffers]
-    digest = hashlib.sha256(key.encode())
-    for piece in pieces:
-        digest.update(piece)
-    yield digest.digest()
-    yield from pieces
+    content = len(text).to_bytes(8, "little") + text + buffers
+    return hashlib.sha256(key.encode() + content).digest() + content, blocks
 
 
-def decode(entry: np.ndarray, key: str) -> Any:
-    """The records in some aligned bytes, whose arrays are views of them. None if they are damaged."""
+def name_of(block: np.ndarray) -> str:
+    return hashlib.sha256(block.data).hexdigest()
+
+
+def decode(entry: np.ndarray, key: str, block: Callable[[str], np.ndarray]) -> Any:
+    """The records in some aligned bytes, whose arrays are views of them or blocks. None if they are damaged."""
     digest = hashlib.sha256(key.encode())
     digest.update(entry[_DIGEST:].data)
     if digest.digest() != entry[:_DIGEST].tobytes():
@@ -63,6 +69,8 @@ def decode(entry: np.ndarray, key: str) -> Any:
             return fields
         if kind == "dtype":
             return np.dtype(fields["name"])
+        if kind == "block":
+            return block(fields["name"])
         if kind in ("bytes", "ndarray"):
             buffer = entry[end + fields["start"] :][: fields["size"]]
             return buffer.tobytes() if kind == "bytes" else buffer

@@ -19,16 +19,18 @@ from ..llvm.settings import generating
 from ..llvm.standalone import add_interface
 from ..native.code import aligned_bytes
 from ..program import Program, Variable
+from .library import Library
 
 
-def program(manager: PassManager, *, watched: bool) -> Program:
+def program(manager: PassManager, *, watched: bool, cached: bool) -> Program:
     """LLVM works on finished kernels in other threads, unless someone has to see all the code in one piece."""
     compilation = manager.compilation
     options = compilation.options
     manager.advance("kernels")
     with generating(options.target), closing(Emitter(options.target)) as emitter:
+        library = Library(options.target, emitter, cached=cached)
         if not watched and not options.exported and all(isinstance(each, Pass) for each in manager.listed):
-            compilation.hand_over = emitter.take
+            compilation.library = library
         unit = _unit(manager)
         if watched:
             _assembly(manager, unit)
@@ -36,7 +38,7 @@ def program(manager: PassManager, *, watched: bool) -> Program:
         if options.exported:
             _require_no_callback(described)
             add_interface(unit, described, options.exported)
-        return replace(described, objects=(unit.object_code(), *emitter.objects()))
+        return replace(described, objects=(unit.object_code(), *library.objects()))
 
 
 def listings(manager: PassManager, to: str) -> dict[str, str]:
@@ -75,10 +77,11 @@ def _described(compilation: Compilation) -> Program:
     if (generated := compilation.generated) is None:
         raise InputError("expected no pass to go past stage kernels by itself: list kernels-to-vector among the passes")
     graph = generated.graph
-    weights = aligned_bytes(graph.bytes_in(Space.WEIGHTS))
-    for buffer in graph.buffers(Space.WEIGHTS):
-        assert buffer.data is not None
-        _place(weights, buffer.offset or 0, buffer.data)
+    weights = tuple(aligned_bytes(block.size) for block in generated.blocks)
+    for memory, block in zip(weights, generated.blocks, strict=True):
+        for buffer, offset in block.offsets.items():
+            assert buffer.data is not None
+            _place(memory, offset, buffer.data)
     state = aligned_bytes(graph.bytes_in(Space.STATE))
     variables = []
     for buffer, port in graph.states.items():

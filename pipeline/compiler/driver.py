@@ -34,7 +34,10 @@ from .taps import named_module
 
 
 @compiling()
-def build(source: Source, shapes: InputShapes | None, options: Options, observers: Sequence[Observer] = ()) -> Program:
+def build(
+    source: Source, shapes: InputShapes | None, options: Options, observers: Sequence[Observer], cached: bool
+) -> Program:
+    """`cached` is whether kernels come from the cache and go to it."""
     # Observers, upstream's patterns and users' passes read constants from the IR.
     unseen = not observers and options.opt_level and all(map(is_ours, options.passes))
     with borrowing() if unseen else nullcontext(), _managed(source, shapes, options, "asm", observers) as manager:
@@ -43,7 +46,7 @@ def build(source: Source, shapes: InputShapes | None, options: Options, observer
             _require_buildable(source, compilation.stage)
             if not options.exported:
                 compilation.options = replace(compilation.options, target=runnable(compilation.options.target))
-        return building.program(manager, watched=bool(observers))
+        return building.program(manager, watched=bool(observers), cached=cached)
 
 
 def _require_buildable(source: Source, stage: str) -> None:

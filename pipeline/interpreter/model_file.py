@@ -41,7 +41,7 @@ class ModelFile:
             return found
         outlines = tuple(map(Outline.of, self.graphs))
         if key:
-            cache.store(key, outlines)
+            cache.store({key: outlines})
         return outlines
 
     def results(self, subgraph: int) -> tuple[int, ...]:

@@ -32,18 +32,25 @@ def translate(module: ir.Module) -> str:
         ctypes.CDLL(None).free(pointer(text))
 
 
+def machine_for(target: Target) -> llvm.TargetMachine:
+    """It takes as long to set up as a small kernel to compile, and serves one thread at a time."""
+    features = ",".join([*(f"+{name}" for name in target.features), *(f"-{name}" for name in target.lacks)])
+    return llvm.Target.from_triple(llvm_triple(target)).create_target_machine(
+        cpu=target.cpu, features=features, opt=2, reloc="pic", codemodel="small"
+    )
+
+
 class Unit:
     """One optimised LLVM module, in a context of its own."""
 
-    def __init__(self, text: str, target: Target, *, threaded: bool = False) -> None:
-        features = ",".join([*(f"+{name}" for name in target.features), *(f"-{name}" for name in target.lacks)])
+    def __init__(
+        self, text: str, target: Target, machine: llvm.TargetMachine | None = None, *, threaded: bool = False
+    ) -> None:
         self.target = target
         self._context = llvm.create_context()
         # In cyclic garbage, such as a traceback, the context could go before its modules, which it would free twice.
         weakref.finalize(self, lambda context: None, self._context)
-        self._machine = llvm.Target.from_triple(llvm_triple(target)).create_target_machine(
-            cpu=target.cpu, features=features, opt=2, reloc="pic", codemodel="small"
-        )
+        self._machine = machine or machine_for(target)
         self.code = self._parse(text)
         if threaded:
             self.link(resources.files(__package__).joinpath("pool.ll").read_text())

@@ -59,8 +59,11 @@ def add_interface(unit: Unit, program: Program, name: str) -> None:
 
     builder, (arena, inputs, outputs) = function("run", _INT, 3)
     frame = builder.alloca(_POINTER, len(Slot))
+    blocks = builder.alloca(_POINTER, len(program.weights))
+    for i, block in enumerate(program.weights):
+        builder.store(constant(f"weights_{i}", block), builder.gep(blocks, [_INT(i)], source_etype=_POINTER))
     slots = {
-        Slot.WEIGHTS: constant("weights", program.weights),
+        Slot.WEIGHTS: blocks,
         Slot.STATE: arena,
         Slot.ARENA: builder.gep(arena, [_INT(program.state.size)], source_etype=_BYTE),
         Slot.INPUTS: inputs,

@@ -1,6 +1,6 @@
 // RUN: tosajit opt %s --cpu x86-64-v3 --passes tosa-to-kernels,kernels-to-vector,vector-to-llvm | FileCheck %s
 
-// CHECK: llvm.func {{.*}}@map_f32_1(
+// CHECK: llvm.func {{.*}}@map_f32_{{[0-9a-f]+}}(
 // CHECK: llvm.intr.fabs
 func.func @main(%x: tensor<64xf32>) -> tensor<64xf32> {
   %a = tosa.abs %x : (tensor<64xf32>) -> tensor<64xf32> loc("Abs:0")

@@ -290,8 +290,8 @@ def test_large_weights_give_the_same_code_whether_or_not_the_stages_are_seen(tmp
     for values in (weights, weights, -weights, np.ones_like(weights)):
         x = m.add("FULLY_CONNECTED", x, values, None)
     unseen, seen = (tosajit.compile(m.build(x), cache=False, dump_dir=folder) for folder in (None, tmp_path))
-    assert unseen._program.weights.tobytes() == seen._program.weights.tobytes()
-    assert unseen._program.weights.size < 4 * weights.nbytes
+    assert b"".join(unseen._program.weights) == b"".join(seen._program.weights)
+    assert sum(map(len, unseen._program.weights)) < 4 * weights.nbytes
     assert_same(unseen(values := random((2, 96))), litert(m.build(x))(values))
 
 

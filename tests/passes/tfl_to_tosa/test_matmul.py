@@ -143,4 +143,4 @@ def test_many_uint8_weights_take_a_byte_each(zero_point):
     x = m.input((1, 1025), "uint8", (0.02, 127))
     content = m.build(m.add("FULLY_CONNECTED", x, weights, None, q=(0.02, 128)))
     assert_matches(content, calls=3)
-    assert tosajit.compile(content)._program.weights.size < 1.2 * 999 * 1025
+    assert sum(map(len, tosajit.compile(content)._program.weights)) < 1.2 * 999 * 1025

@@ -41,6 +41,10 @@ def builds(monkeypatch):
     return found
 
 
+def programs(folder):
+    return [entry for entry in folder.glob("*.entry") if b'"Program"' in entry.read_bytes()]
+
+
 def assert_runs(**options):
     assert str(tosajit.compile(dense(), **options)(X)[0]) == ANSWER
 
@@ -53,11 +57,12 @@ def test_a_hit_imports_no_mlir(path):
 
 
 def test_a_hit_is_the_same_program(builds):
-    built, found = (tosajit.compile(counter())._program for _ in range(2))
-    assert len(builds) == 1
+    built, _, found = (tosajit.compile(counter(), cache=cached)._program for cached in (False, True, True))
+    assert len(builds) == 2
     for field in fields(built):
         ours, theirs = getattr(found, field.name), getattr(built, field.name)
-        assert type(ours) is type(theirs) and np.all(ours == theirs), field.name
+        assert type(ours) is type(theirs), field.name
+        np.testing.assert_equal(ours, theirs, field.name)
 
 
 def test_large_weights_are_mapped_and_outlive_their_entry(folder):
@@ -66,7 +71,8 @@ def test_large_weights_are_mapped_and_outlive_their_entry(folder):
     tosajit.compile(content)
     model = tosajit.compile(content)
     shutil.rmtree(folder)
-    assert not model._program.weights.flags.writeable and model._program.weights.ctypes.data % 64 == 0
+    block = max(model._program.weights, key=len)
+    assert not block.flags.writeable and block.ctypes.data % 64 == 0
     assert_same(model(x), litert(content)(x))
 
 
@@ -102,7 +108,7 @@ def test_a_hit_still_dumps(tmp_path):
 )
 def test_a_damaged_entry_is_rebuilt(damage, folder, builds):
     assert_runs()
-    (entry,) = folder.iterdir()
+    (entry,) = programs(folder)
     entry.write_bytes(damage(entry.read_bytes()))
     assert_runs(), assert_runs()
     assert len(builds) == 2
@@ -110,9 +116,9 @@ def test_a_damaged_entry_is_rebuilt(damage, folder, builds):
 
 def test_an_entry_under_another_name_is_not_used(folder):
     assert_runs()
-    (entry,) = folder.iterdir()
+    (entry,) = programs(folder)
     tosajit.compile(dense(seed=1))
-    (other,) = set(folder.iterdir()) - {entry}
+    (other,) = set(programs(folder)) - {entry}
     other.replace(entry)
     assert_runs()
 
@@ -120,7 +126,7 @@ def test_an_entry_under_another_name_is_not_used(folder):
 def test_it_is_private(folder, builds, monkeypatch):
     monkeypatch.setattr(cache, "_ROOT", -1)  # whoever runs the tests is an ordinary user
     assert_runs()
-    (entry,) = folder.iterdir()
+    (entry,) = programs(folder)
     assert (folder.stat().st_mode & 0o777, entry.stat().st_mode & 0o777) == (0o700, 0o600)
     entry.chmod(0o666), folder.chmod(0o777)
     with pytest.warns(UserWarning, match="other users can write to it"):
@@ -136,7 +142,7 @@ def test_what_root_stored_serves_other_users(umask, modes, folder, builds, monke
     before = os.umask(umask)
     assert_runs()
     os.umask(before)
-    (entry,) = folder.iterdir()
+    (entry,) = programs(folder)
     assert (folder.stat().st_mode & 0o777, entry.stat().st_mode & 0o777) == modes
     monkeypatch.setattr(os, "geteuid", lambda: root + 1)
     assert_runs()
@@ -150,12 +156,12 @@ def test_what_root_stores_in_its_home_is_private(folder, monkeypatch):
     monkeypatch.setattr(cache, "_ROOT", os.geteuid())
     monkeypatch.setattr(pwd, "getpwnam", lambda name: pwd.struct_passwd((name, "", 0, 0, "", str(folder.parent), "")))
     assert_runs()
-    assert [path.stat().st_mode & 0o777 for path in (folder, *folder.iterdir())] == [0o700, 0o600]
+    assert [path.stat().st_mode & 0o777 for path in (folder, *folder.iterdir())] == [0o700, 0o600, 0o600]
 
 
 def test_what_another_user_stored_or_linked_is_not_read(folder, builds, monkeypatch):
     assert_runs()
-    (entry,) = folder.iterdir()
+    (entry,) = programs(folder)
     entry.symlink_to(entry.rename(folder / "elsewhere"))
     assert_runs()
     assert len(builds) == 2
@@ -187,7 +193,14 @@ def test_it_is_bounded_and_removes_only_its_own_files(folder, builds, monkeypatc
     monkeypatch.setenv("TOSAJIT_CACHE_BYTES", str(sum(sizes) + min(sizes) // 2))
     for seed in (0, 2, 0, 2):
         tosajit.compile(dense(seed))
-    assert (len(builds), len(list(folder.iterdir()))) == (3, 3) and (folder / "thesis.entry").exists()
+    assert (len(builds), len(programs(folder))) == (3, 2) and (folder / "thesis.entry").exists()
+
+
+def test_the_number_of_files_is_bounded(folder, monkeypatch):
+    monkeypatch.setattr(cache, "_MOST_FILES", 3)
+    for seed in range(5):
+        tosajit.compile(dense(seed))
+    assert len(list(folder.iterdir())) == 3
 
 
 def test_eight_processes_at_once(path, folder):
@@ -198,7 +211,7 @@ def test_eight_processes_at_once(path, folder):
         process.stdout.readline()
     os.close(hold), os.close(release)
     assert [process.communicate()[0].strip() for process in processes] == [ANSWER] * 8
-    assert [entry.suffix for entry in folder.iterdir()] == [".entry"]
+    assert [entry.suffix for entry in folder.iterdir()] == [".entry"] * 2
 
 
 # A limit on the size of files stops a real write part of the way through: by a signal, or else with an error.
@@ -218,7 +231,7 @@ def test_a_writer_that_is_killed(path, folder):
     assert (writer.returncode, draft.stat().st_size) == (-signal.SIGXFSZ, 500)
     os.utime(draft, (0, 0))
     assert_runs()
-    assert [entry.suffix for entry in folder.iterdir()] == [".entry"]
+    assert [entry.suffix for entry in folder.iterdir()] == [".entry"] * 2
 
 
 def test_a_full_disk(path, folder):
@@ -237,7 +250,7 @@ def test_a_read_only_folder(folder, builds, monkeypatch):
     monkeypatch.setattr(os, "open", lambda path, flags, *_: (refuse if flags & os.O_CREAT else real_open)(path, flags))
     assert_runs(), assert_runs(opt_level=0)
     monkeypatch.undo()
-    assert (len(builds), len(list(folder.iterdir()))) == (2, 1)
+    assert (len(builds), len(programs(folder))) == (2, 1)
 
 
 def test_a_file_in_the_folders_place(folder):

@@ -1,4 +1,4 @@
-"""Kernels that become machine code in other threads, a few to an object file."""
+"""Kernels that become machine code in other threads, each in an object file."""
 
 import gc
 import sys
@@ -11,6 +11,7 @@ from reference import assert_matches, assert_same, litert, random
 from samples import run_python
 
 import tosajit
+from tosajit.compiler import library
 from tosajit.llvm import emitter
 from tosajit.passes.kernels_to_vector import entry
 
@@ -27,9 +28,9 @@ def chain(layers=10):
 INPUTS = random((4, 40)), np.arange(64, dtype=np.int32) % 4
 
 
-@pytest.mark.parametrize("layers", [0, 3, 4, 10])
+@pytest.mark.parametrize("layers", [0, 10])
 @pytest.mark.parametrize("threads", [1, 2])
-def test_values_below_at_and_above_a_batch(layers, threads):
+def test_values_of_few_and_of_many_kernels(layers, threads):
     assert_matches(chain(layers), *INPUTS, threads=threads)
 
 
@@ -37,7 +38,7 @@ def test_files_are_the_same_each_time_and_give_what_the_dumped_code_gives(tmp_pa
     first, second = (tosajit.compile(chain(), cache=False) for _ in range(2))
     whole = tosajit.compile(chain(), cache=False, dump_dir=tmp_path)
     assert first._program.objects == second._program.objects
-    assert (len(first._program.objects), len(whole._program.objects)) == (4, 1)
+    assert (len(first._program.objects), len(whole._program.objects)) == (12, 1)
     np.testing.assert_array_equal(first(*INPUTS)[0], whole(*INPUTS)[0])
 
 
@@ -50,7 +51,7 @@ def process_state():
     return gc.isenabled(), sys.getswitchinterval(), threading.enumerate()
 
 
-@pytest.mark.parametrize("where", ["translate", "Unit"])
+@pytest.mark.parametrize("where", [(library, "translate"), (emitter, "Unit")])
 def test_the_process_is_left_as_it_was_even_by_an_interruption(where, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -58,7 +59,7 @@ def test_the_process_is_left_as_it_was_even_by_an_interruption(where, monkeypatc
     before = process_state()
     tosajit.compile(chain(), cache=False)
     assert process_state() == before
-    monkeypatch.setattr(emitter, where, interrupt)
+    monkeypatch.setattr(*where, interrupt)
     with pytest.raises(KeyboardInterrupt):
         tosajit.compile(chain(), cache=False)
     assert process_state() == before
@@ -95,9 +96,9 @@ def test_a_child_forked_during_code_generation_can_compile(tmp_path):
     (tmp_path / "model").write_bytes(chain())
     code = """if True:
         import os, signal, sys, threading, tosajit
-        from tosajit.llvm import emitter
-        busy, convert = threading.Event(), emitter.translate
-        emitter.translate = lambda module: busy.set() or convert(module)
+        from tosajit.compiler import library
+        busy, convert = threading.Event(), library.translate
+        library.translate = lambda module: busy.set() or convert(module)
         threading.Thread(target=lambda: tosajit.compile(sys.argv[1], cache=False)).start()
         busy.wait()
         if not os.fork():
