@@ -92,8 +92,8 @@ def verify(graph: KernelGraph) -> None:
 def verify_ready(graph: KernelGraph) -> None:
     """That no view leaves its buffer, and nothing has undone the work of a required pass."""
     for buffer in graph.buffers():
-        is_callers = buffer.space in (Space.INPUT, Space.OUTPUT, Space.WEIGHTS)
-        check(is_callers or buffer.offset is not None, "expected an offset on each buffer, as plan-memory gives")
+        lies_anywhere = buffer.space in (Space.INPUT, Space.OUTPUT, Space.WEIGHTS)
+        check(lies_anywhere or buffer.offset is not None, "expected an offset on each buffer, as plan-memory gives")
     for kernel in graph.kernels():
         computation = kernel.computation
         place = kernel.owner or "a kernel"

@@ -67,7 +67,7 @@ def test_other_weights_need_no_kernel_in_a_later_process(tmp_path):
         import sys, tosajit
         from tosajit.passes.kernels_to_vector import driver
         driver._generate = None
-        print(*(step.name for step in tosajit.compile(sys.argv[1])._program.steps))"""
+        print(*(step.owner for step in tosajit.compile(sys.argv[1])._program.steps))"""
     assert run_python(code, tmp_path / "model") == "FullyConnected:0 FullyConnected:1 FullyConnected:2"
     assert_as_uncached(layers(seed=7), X)
 
@@ -165,4 +165,6 @@ def test_a_key_holds_every_field_in_full(record):
     """Keys are made of `repr`, which abridges arrays, and gives sets in an order that changes."""
     assert is_dataclass(record) and hasattr(record.__repr__, "__wrapped__"), "it has a repr of its own"
     assert all(field.repr for field in fields(record))
-    assert not any(word in str(field.type) for field in fields(record) for word in ("ndarray", "set[", "Callable", "Any"))
+    assert not any(
+        word in str(field.type) for field in fields(record) for word in ("ndarray", "set[", "Callable", "Any")
+    )

@@ -106,7 +106,7 @@ def test_a_fork_while_another_thread_loads_or_compiles(cache, path):
 def test_a_fork_while_locks_are_taken_in_either_order():
     code = """if True:
         import os, threading, time
-        from tosajit.locks import new_lock
+        from tosajit.host.locks import new_lock
         for order in (1, -1):
             (outer, inner), inside = [new_lock(), new_lock()][::order], threading.Event()
             def work():

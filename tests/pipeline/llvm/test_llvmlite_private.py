@@ -43,4 +43,4 @@ def test_emitting_without_the_lock_gives_the_same_file():
 def test_no_other_file_reaches_into_llvmlite():
     files = Path(tosajit.__file__).parent.rglob("*.py")
     reaching = [file.name for file in files if re.search(r"\bffi\b|\bllvm(\.[A-Z]\w*)?\._", file.read_text())]
-    assert reaching == ["llvmlite_private.py"]
+    assert reaching == ["private.py"]
