@@ -13,6 +13,7 @@ from .tosa_to_kernels.choose_winograd import ChooseWinograd
 from .tosa_to_kernels.find_idioms import FindIdioms
 from .tosa_to_kernels.fold_padding import FoldPadding
 from .tosa_to_kernels.fuse import Fuse
+from .tosa_to_kernels.fuse_rows import FuseRows
 from .tosa_to_kernels.legalize import Legalize
 from .tosa_to_kernels.lower_bodies import LowerBodies
 from .tosa_to_kernels.merge_pixels import MergePixels
@@ -38,6 +39,7 @@ TOSA_TO_KERNELS = (
     ChooseSchedules,
     LowerBodies,
     SimplifyBodies,
+    FuseRows,
     PackWeights,
 )
 

@@ -38,9 +38,14 @@ def _dense(format, n, rows):
 def _node(operator, format, n, shapes, *constants, **options):
     m, rng = Model(), np.random.default_rng(n)
     inputs = [layer_input(m, shape, format, rng) for shape in shapes]
-    if operator in ("ADD", "MUL", "BATCH_MATMUL", "MEAN", "HARD_SWISH"):
+    if operator in ("ADD", "MUL", "BATCH_MATMUL", "MEAN", "HARD_SWISH", "LEAKY_RELU"):
         options["q"] = quantization(format, 2, rng)
     return m.build(m.add(operator, *inputs, *constants, **options))
+
+
+def _shares(format, steps=256, zero_point=-128):
+    """The quantization that a result between 0 and 1, or -1 and 1, must have."""
+    return {"q": (1 / steps, zero_point)} if format == "int8" else {}
 
 
 def _top_k(format, n):
@@ -91,6 +96,13 @@ CASES = {
     "cumsum_rows": lambda f, n: _widened("CUMSUM", f, (3, n), lambda x: (x, 1)),
     "cumsum_columns": lambda f, n: _widened("CUMSUM", f, (2, 3, n), lambda x: (x, 1)),
     "top_k": _top_k,
+    "resize_picture": lambda f, n: _node("RESIZE_BILINEAR", f, n, [(2, 3, 700 + n, n % 9 + 1)], [2, 37]),
+    "mean_short_rows": lambda f, n: _node("MEAN", f, n, [(n + 3, n % 25 + 2)], [1]),
+    "mean_long_columns": lambda f, n: _node("MEAN", f, n, [(250 + n, 3 * n)], [0]),
+    "arg_max_short_rows": lambda f, n: _node("ARG_MAX", f, n, [(19, n)], 1, dtype="int32", output_type="INT32"),
+    "softmax": lambda f, n: _node("SOFTMAX", f, n, [(3, 56 + n)], beta=1.0, **_shares(f)),
+    "leaky_relu": lambda f, n: _node("LEAKY_RELU", f, n, [(n,)], alpha=0.2),
+    "inverse_root": lambda f, n: _node("L2_NORMALIZATION", f, n, [(n, 40 + n)], **_shares(f, 128, 0)),
 }
 """Functions from a number format and a size to the bytes of a model."""
 

@@ -29,6 +29,7 @@ from .computations import (
     Pool,
     Reduce,
     Resize,
+    Rowwise,
     Scan,
     Scatter,
     Sliding,

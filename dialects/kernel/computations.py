@@ -78,6 +78,11 @@ class Reduce(Computation):
 
 
 @dataclass(frozen=True)
+class Rowwise(Computation):
+    """A map over a matrix, whose body may also reduce values over their row."""
+
+
+@dataclass(frozen=True)
 class Pad(Computation):
     """It lasts until `legalize`, so that a window can take it over."""
 
@@ -218,4 +223,20 @@ class Callback(Computation):
         return "" if fits else f"expected dense tensors that hold {', '.join(map(str, stated))}"
 
 
-COMPUTATIONS = (Map, Reduce, Pad, Pool, Depthwise, Matmul, Resize, Gather, Scatter, Scan, TopK, Fourier, Plain, Callback)
+COMPUTATIONS = (
+    Map,
+    Reduce,
+    Rowwise,
+    Pad,
+    Pool,
+    Depthwise,
+    Matmul,
+    Resize,
+    Gather,
+    Scatter,
+    Scan,
+    TopK,
+    Fourier,
+    Plain,
+    Callback,
+)

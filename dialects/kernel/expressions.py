@@ -5,6 +5,7 @@ Its ops are TOSA's elementwise ones under their own names, and these:
     result                             the computation's value, such as a convolution's sum
     load {view}, const {value}
     table {view}                       the entry at an i8 plus 128
+    hinge {view}                       of an i8 and a shift: one of two straight lines, which six i16 describe
     lookup {view}                      the entry at an i32 that is in range
     check {value}                      an index below that bound; any other fails the run and gives 0
     zext, saturate                     an unsigned widening, and a saturating narrowing
@@ -12,6 +13,8 @@ Its ops are TOSA's elementwise ones under their own names, and these:
     maximum_number, minimum_number     ignore NaN
     divide, sqrt                       correctly rounded
     elu                                e^x - 1 below 0, and x from there on
+    round_away                         of an f32 to an i32 within 2^24, with ties away from 0; NaN gives the lowest
+    row_add, row_maximum, ...          in a `rowwise` kernel, the value combined over its row
 
 These last until `lower-bodies`:
 
@@ -36,6 +39,8 @@ from .buffers import Ref
 from .views import Shape
 
 Range = tuple[int, int]
+
+ROW_OPS = ("row_add", "row_maximum", "row_minimum", "row_maximum_number", "row_minimum_number")
 
 
 @dataclass(frozen=True)

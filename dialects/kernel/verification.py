@@ -20,30 +20,33 @@ from .computations import (
     Pool,
     Reduce,
     Resize,
+    Rowwise,
     Scan,
     Scatter,
     Sliding,
     TopK,
     Weighted,
 )
-from .expressions import Expr, Rescale
+from .expressions import ROW_OPS, Expr, Rescale
 from .graph import Kernel, KernelGraph, nested, touched
 from .legality import schedule_problem
 from .schedules import Rows, Winograd, tiles
 from .views import Shape
 
 _UNARY = "bitwise_not logical_not abs negate clz ceil floor exp log sin cos tanh erf sigmoid reciprocal rsqrt sqrt elu"
-_TABLES = ("table", "lookup", "interpolate", "checked_lookup")
+_TABLES = ("table", "hinge", "lookup", "interpolate", "checked_lookup")
 _UNLOWERED = (
     *("identity", "clamp", "clamp_number", "rescale", "shifted_mul", "offset_negate", "rounding_shift_right"),
     *("interpolate", "checked_lookup"),
 )
-_CONVERSIONS = ("cast", "zext", "saturate")
+_CONVERSIONS = ("cast", "zext", "saturate", "round_away")
 _COMPARISONS = ("equal", "greater", "greater_equal")
 _ARITIES = {
     **dict.fromkeys((*ELEMENTWISE, "divide", "maximum_number", "minimum_number"), 2),
     **dict.fromkeys(("shifted_mul", "rounding_shift_right"), 2),
     **dict.fromkeys((*_UNARY.split(), *_TABLES, *_CONVERSIONS, "identity", "check", "offset_negate"), 1),
+    **dict.fromkeys(ROW_OPS, 1),
+    "hinge": 2,
     **dict.fromkeys(("select", "high_mul", "clamp", "clamp_number", "rescale"), 3),
     **dict.fromkeys(("load", "const", "result"), 0),
 }
@@ -125,7 +128,7 @@ def _verify_kernel(kernel: Kernel, target: Target) -> None:
     elif not isinstance(computation, Plain):
         roles = [role for role in computation.roles if role in kernel.operands or role not in _OPTIONAL_ROLES]
         check(list(kernel.operands) == roles, f"expected the operands {roles}, found {list(kernel.operands)}")
-    has_body = computation.is_anchor or isinstance(computation, Map | Reduce)
+    has_body = computation.is_anchor or isinstance(computation, Map | Reduce | Rowwise)
     check(bool(kernel.body) == has_body, f"expected a {computation.name} to store {'a' if has_body else 'no'} value")
     if kernel.body:
         _verify_body(kernel, kernel.body)
@@ -147,6 +150,14 @@ def _verify_body(kernel: Kernel, body: Expr) -> None:
         check(ref.shape == output.shape, f"expected loads of shape {list(output.shape)}, found {list(ref.shape)}")
     uses_result = any(expr.op == "result" for expr in kernel.ops)
     check(uses_result == computation.is_anchor, "expected kernel.result in the body of an anchor, and in no other")
+    if isinstance(computation, Rowwise):
+        check(
+            len(output.shape) == 2 and output.view.has_dense_rows(), f"expected dense rows, found {list(output.shape)}"
+        )
+    for expr in (expr for expr in kernel.ops if expr.op in ROW_OPS):
+        check(
+            isinstance(computation, Rowwise) and expr.element is F32, f"expected {expr.op} on f32 in a rowwise kernel"
+        )
     stored = body.element
     if isinstance(computation, Reduce):
         axes, combiner = computation.axes, computation.combiner
@@ -172,7 +183,7 @@ def _verify_expression(expr: Expr) -> None:
         fits = op in _CHANGING_TYPE or all(element is expr.element for element in types)
     check(fits, f"kernel.{op} cannot give {expr.element} from ({', '.join(types)})")
     if op in _TABLES and expr.ref:
-        entries = {"table": (I8, 256), "interpolate": (I16, 513)}.get(op)
+        entries = {"table": (I8, 256), "hinge": (I8, 6), "interpolate": (I16, 513)}.get(op)
         fits = len(expr.ref.shape) == 1 and expr.ref.view.is_contiguous
         check(fits and entries in (None, (types[0], expr.ref.view.size)), f"the entries do not fit kernel.{op}")
     if isinstance(expr.value, Rescale):

@@ -5,13 +5,50 @@ Exported TOSA holds these spellings. The pass `find-idioms` builds each again to
 
 import math
 
-from .elementwise import equal, exp, select
-from .layout import broadcast_to, gather, pad, reshape, scatter, slice_axis
+import numpy as np
+
+from ..elements import Element
+from .elementwise import cast, clamp, equal, exp, floor, select
+from .layout import around, broadcast_to, gather, pad, reshape, scatter, slice_axis
 from .loops import blank, repeat, take
 from .reductions import reduce
-from .tensor import Tensor, arange, constant
+from .tensor import Tensor, arange, constant, emit
 
 _LONGEST_LIST = 1 << 12  # of indices that is stored
+
+
+def quotient(a: Tensor, b: Tensor) -> Tensor:
+    """a / b. A whole one must come out whole: 41 times the reciprocal of 41 is below 1, which a FLOOR would show."""
+    estimate = a / b
+    whole = floor(estimate + 0.5)
+    return select(equal(whole * b, a), whole, estimate)
+
+
+def quantize(x: Tensor, scale: float, zero_point: int, element: str) -> Tensor:
+    """x / scale in float32 with ties away from zero, plus the zero point, saturated. NaN gives the lowest code.
+
+    An estimate that is right or one too low is corrected by comparing x with the least float32 of the next code.
+    """
+    low, high = Element(element).bounds
+    has_inverse = scale > 2**-126  # in float32
+    steps = floor(x * (1 / scale) if has_inverse else x * 2.0**64 * (2**-64 / scale)) + (zero_point - low)
+    estimate = cast(clamp(steps, 0, high - low - 1, ignore_nan=True), "i32")
+    thresholds = constant(_thresholds(scale, np.arange(low + 1, high + 1) - zero_point).reshape(1, -1, 1))
+    threshold = reshape(gather(thresholds, reshape(estimate, (1, -1))), x.shape)
+    return cast(estimate + cast(x >= threshold, "i32") + low, element)
+
+
+@np.errstate(all="ignore")
+def _thresholds(scale: float, steps: np.ndarray) -> np.ndarray:
+    """For each number of steps, the least float32 that is rounded to it or higher."""
+    tie = steps - 0.5
+    x = (tie * scale).astype(np.float32)
+    for _ in range(3):
+        x = np.nextafter(x, np.float32(-np.inf))
+    for _ in range(6):
+        ratio = x / np.float32(scale)
+        x = np.where(np.where(tie > 0, ratio < tie, ratio <= tie), np.nextafter(x, np.float32(np.inf)), x)
+    return x
 
 
 def elu(x: Tensor) -> Tensor:
@@ -41,6 +78,25 @@ def scatter_add(values: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
         return [indices, updates, scatter(values, index, gather(values, index) + gather(updates, i))]
 
     return repeat(indices.size, step, [indices, updates, values])[-1]
+
+
+def bilinear(x: Tensor, *tables: Tensor) -> Tensor:
+    """A resize of [N, H, W, C] by any places. The rows and then the columns have four tables, each [1, outputs]: the
+    index of the first source and its weight, and those of the second."""
+    return _blend(_blend(x, 1, *tables[:4]), 2, *tables[4:])
+
+
+def _blend(x: Tensor, axis: int, first: Tensor, first_weight: Tensor, second: Tensor, second_weight: Tensor) -> Tensor:
+    cells = reshape(x, around(x.shape, axis))
+    batches, outputs = cells.shape[0], first.size
+
+    def weighted(indices: Tensor, weights: Tensor) -> Tensor:
+        """The tables are never folded, so that the ops are the same for all values."""
+        repeated = emit("tile", [indices, (batches, 1)], (batches, outputs), "i32")
+        return gather(cells, repeated) * emit("reshape", [weights, (1, outputs, 1)], (1, outputs, 1), "f32")
+
+    blended = weighted(first, first_weight) + weighted(second, second_weight)
+    return reshape(blended, (*x.shape[:axis], outputs, *x.shape[axis + 1 :]))
 
 
 def pick(rows: Tensor, indices: Tensor) -> Tensor:

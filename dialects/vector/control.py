@@ -61,15 +61,15 @@ def branch(condition: ir.Value, then: Callable[[], object], otherwise: Callable[
                 effect("scf.yield", ())
 
 
-def when(condition: ir.Value, then: Callable[[], Sequence[Vec]], otherwise: Sequence[Vec]) -> list[Vec]:
-    """The vectors that `then` makes, which it does only if the condition holds, or else the others."""
-    ready = [vector.value for vector in otherwise]
-    op = ir.Operation.create("scf.if", [value.type for value in ready], [condition], regions=2)
-    with inside(op, op.regions[0].blocks.append()):
-        effect("scf.yield", [vector.value for vector in then()])
-    with inside(op, op.regions[1].blocks.append()):
-        effect("scf.yield", ready)
-    return _typed(defined(op).results, otherwise)
+def when(
+    condition: ir.Value, then: Callable[[], Sequence[Vec]], otherwise: Callable[[], Sequence[Vec]], like: Sequence[Vec]
+) -> list[Vec]:
+    """A branch that gives vectors, of the types that `like` has."""
+    op = ir.Operation.create("scf.if", [vector.value.type for vector in like], [condition], regions=2)
+    for place, build in zip(op.regions, (then, otherwise), strict=True):
+        with inside(op, place.blocks.append()):
+            effect("scf.yield", [vector.value for vector in build()])
+    return _typed(defined(op).results, like)
 
 
 def _typed(values: Sequence[ir.Value], models: Sequence[Vec]) -> list[Vec]:

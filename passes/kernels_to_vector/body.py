@@ -4,13 +4,13 @@ import operator
 from collections.abc import Callable
 
 from tosajit.dialects.elements import F64, I1, I8, I16, I32, Element
-from tosajit.dialects.vector import Vec, select, splat
+from tosajit.dialects.vector import Memory, Vec, select, splat
 
 from . import functions
 from .code import Code
 from .forms import BodyOp
 
-_POLYNOMIALS = ("exp", "log", "sin", "cos", "tanh", "erf", "sigmoid", "elu")
+POLYNOMIALS = ("exp", "log", "sin", "cos", "tanh", "erf", "sigmoid", "elu")
 _OPS: dict[str, Callable[..., Vec]] = {
     "add": operator.add,
     "sub": operator.sub,
@@ -38,8 +38,9 @@ _OPS: dict[str, Callable[..., Vec]] = {
     "floor": lambda x: x.apply("math.floor"),
     "sqrt": lambda x: x.apply("math.sqrt"),
     "reciprocal": lambda x: 1.0 / x,
+    "round_away": functions.round_away,
     "pow": functions.pow_,
-    **{name: getattr(functions, name) for name in _POLYNOMIALS},
+    **{name: getattr(functions, name) for name in POLYNOMIALS},
 }
 
 
@@ -48,7 +49,7 @@ def natural_lanes(code: Code) -> int:
     chain of dependent ops, so it gets several registers to work on side by side."""
     body = code.form.body
     elements = [op.element for op in body if op.element is not I1] + [code.form.output.element]
-    chained = any(op.name in _POLYNOMIALS for op in body)
+    chained = any(op.name in POLYNOMIALS for op in body)
     return code.target.lanes(I8 if chained else min(elements, key=lambda element: element.bytes))
 
 
@@ -70,14 +71,16 @@ def evaluate(code: Code, lanes: int, load: Callable[[int], Vec], result: Vec | N
         if op.name == "result":
             assert result is not None
             values.append(result.to(op.element))
-        elif op.name == "load":
-            loaded = load(int(op.value))
-            values.append(loaded.compare("ne", 0) if op.element is I1 else loaded)
-        elif op.name == "const":
-            values.append(splat(op.value or 0, op.element.in_registers, lanes))
         else:
-            values.append(_compute(code, op, [values[i] for i in op.arguments]))
+            values.append(evaluate_op(code, op, [values[i] for i in op.arguments], lanes, load))
     return values[-1]
+
+
+def evaluate_op(code: Code, op: BodyOp, operands: list[Vec], lanes: int, load: Callable[[int], Vec]) -> Vec:
+    if op.name == "load":
+        loaded = load(int(op.value))
+        return loaded.compare("ne", 0) if op.element is I1 else loaded
+    return splat(op.value or 0, op.element.in_registers, lanes) if op.name == "const" else _compute(code, op, operands)
 
 
 def _compute(code: Code, op: BodyOp, operands: list[Vec]) -> Vec:
@@ -95,6 +98,8 @@ def _compute(code: Code, op: BodyOp, operands: list[Vec]) -> Vec:
             return code.primitives.high_mul(x, operands[1], operands[2], int(op.value))
         case "table":
             return code.primitives.table(code.operands[int(op.value)], x)
+        case "hinge":
+            return _hinge(code.operands[int(op.value)], x, operands[1])
         case "lookup":
             found = code.primitives.lookup(code.operands[int(op.value)], x)
             return found.compare("ne", 0) if element is I1 else found
@@ -111,6 +116,17 @@ def checked(code: Code, index: Vec, size: int) -> Vec:
     inside = index.compare("ult", size)
     code.fail_if((~inside).any(), "an index is out of range")
     return select(inside, index, 0)
+
+
+def _hinge(numbers: Memory, x: Vec, shift: Vec) -> Vec:
+    """See `hinges.py`. The lanes go in the order in which x86 widens and narrows them: by halves of 16 bytes."""
+    *lines, bend, offset = ((numbers + i).load().repeat(x.lanes) for i in range(6))
+    order = sorted(range(x.lanes), key=lambda lane: lane & 8)
+    scaled = offset.to(I8).shuffle([lane + side for lane in order for side in (0, x.lanes)], x).bitcast(I16)
+    multiplier, addend = (select(scaled > bend, right, left) for left, right in zip(lines[:2], lines[2:], strict=True))
+    total = (scaled.to(I32) * multiplier.to(I32) >> 16).to(I16) + addend
+    y = (total >> (shift.to(I16) & 15)).at_least(-128).at_most(127).to(I8)
+    return y.shuffle([order.index(lane) for lane in range(x.lanes)])
 
 
 def _cast(x: Vec, element: Element) -> Vec:

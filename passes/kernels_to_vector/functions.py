@@ -11,6 +11,7 @@ from tosajit.dialects.elements import F32, F64, I32, I64, Element
 from tosajit.dialects.vector import Vec, select
 
 _Real = Callable[[float], float]
+_Lanewise = Callable[[Vec], Vec]
 
 _LN2 = math.log(2)
 _LN2_HIGH = round(_LN2 * 2**12) / 2**12  # short enough that its product with an exponent is exact
@@ -65,9 +66,21 @@ def _with_sign(magnitude: Vec, x: Vec) -> Vec:
     return magnitude.apply("math.copysign", x)
 
 
-def _except(unusual: Vec, careful: Callable[[], Vec], quick: Vec) -> Vec:
-    """`careful` in the unusual lanes. It is computed only if there are any."""
-    return vector.when(unusual.any(), lambda: [select(unusual, careful(), quick)], [quick])[0]
+def round_away(x: Vec) -> Vec:
+    """The nearest i32 from -2^24 to 2^24, with ties away from zero. NaN gives the lowest."""
+    bounded = select(x > -(2.0**24), x, -(2.0**24)).at_most(2.0**24)
+    return (bounded + _with_sign(x.like(0.5 - 2**-25), bounded)).to(I32)  # a whole half would carry 0.5 - 2^-25 to 1
+
+
+def _except(gauge: Vec, limit: float, careful: _Lanewise, quick: _Lanewise, x: Vec) -> Vec:
+    """`quick` of x where the gauge is below the limit, and elsewhere `careful`, which is seldom computed.
+
+    The gauge is never much below 0, so one test of the sum of its registers finds any lane that reaches the limit.
+    """
+    first, *others = gauge.split(gauge.lanes if gauge.lanes % 8 else 8)
+    may_reach = (~(sum(others, first) < limit / 2)).any()
+    (y,) = vector.when(may_reach, lambda: [select(gauge < limit, quick(x), careful(x))], lambda: [quick(x)], like=[x])
+    return y
 
 
 def _nearest_power(x: Vec, less: int = 0) -> tuple[Vec, Vec]:
@@ -105,10 +118,13 @@ def elu(x: Vec) -> Vec:
 
 
 def rsqrt(x: Vec, estimate: Vec) -> Vec:
-    """From an estimate y of 8 bits: with e = 1 - x y^2, the root is y (1 + e / 2 + 3 e^2 / 8 + ...)."""
-    error = (-x * estimate).fma(estimate, 1.0)
-    quick = (estimate * error).fma(error.fma(3 / 8, 1 / 2), estimate)
-    return _except(~(error > -1.0), lambda: 1.0 / x.apply("math.sqrt"), quick)
+    """From an estimate y of 8 bits: with e = x y^2 - 1, the root is y (1 - e / 2 + 3 e^2 / 8 - ...)."""
+    excess = (x * estimate).fma(estimate, -1.0)
+
+    def refined(y: Vec) -> Vec:
+        return (y * excess).fma(excess.fma(3 / 8, -1 / 2), y)
+
+    return _except(excess, 1.0, lambda _: 1.0 / x.apply("math.sqrt"), refined, estimate)
 
 
 def _log_ratio(square: float) -> float:
@@ -128,12 +144,12 @@ def _log_of_normal(x: Vec, doublings: Vec | None = None) -> Vec:
 
 
 def log(x: Vec) -> Vec:
-    def careful() -> Vec:
+    def careful(x: Vec) -> Vec:
         subnormal = _log_of_normal(x * 2.0**24, x.like(24.0))
         edge = select(x.compare("eq", 0.0), -math.inf, select(x < 0.0, math.nan, x))
         return select((x > 0.0) & (x < math.inf), subnormal, edge)
 
-    return _except(~((x >= _LEAST_NORMAL) & (x < math.inf)), careful, _log_of_normal(x))
+    return _except(select(x >= _LEAST_NORMAL, x, math.inf), math.inf, careful, _log_of_normal, x)
 
 
 def pow_(x: Vec, y: Vec) -> Vec:
@@ -186,10 +202,11 @@ def _reduced_sine(x: Vec, quarter_turns: int, pi: Sequence[float]) -> Vec:
 def _sine(x: Vec, quarter_turns: int, exact: str) -> Vec:
     """Large angles are reduced in f64, and huge ones are left to libm."""
 
-    def careful() -> Vec:
-        return _except(abs(x) > 2.0**20, lambda: x.apply(exact), _reduced_sine(x.to(F64), quarter_turns, [math.pi]))
+    def careful(x: Vec) -> Vec:
+        wide = _reduced_sine(x.to(F64), quarter_turns, [math.pi])
+        return _except(abs(x), 2.0**20, lambda _: x.apply(exact), lambda y: y, wide)
 
-    return _except(abs(x) > 2.0**13, careful, _reduced_sine(x, quarter_turns, _in_pieces(math.pi, 4)))
+    return _except(abs(x), 2.0**13, careful, lambda x: _reduced_sine(x, quarter_turns, _in_pieces(math.pi, 4)), x)
 
 
 def sin(x: Vec) -> Vec:

@@ -12,6 +12,9 @@ from .code import Code, tile_start
 
 _ENOUGH_TASKS = 16
 
+QUAD = 4
+"""Lanes of 32 bits, within which shuffles are cheap on every CPU."""
+
 
 @contextmanager
 def nest(code: Code, shape: Sequence[int], block: Sequence[int]) -> Iterator[list[Index]]:
@@ -47,3 +50,16 @@ def store_strided(memory: Memory, stride: int, value: Vec) -> None:
     else:
         for lane in range(value.lanes):
             (memory + lane * stride).store(value.slice(lane, 1))
+
+
+def transposed(rows: list[Vec]) -> list[Vec]:
+    """Of the 4 x 4 blocks that lie side by side in four vectors."""
+
+    def mixed(a: Vec, b: Vec, picks: Sequence[int]) -> Vec:
+        """In each block, these of the four lanes of `a` and the four of `b`."""
+        starts = range(0, a.lanes, QUAD)
+        return a.shuffle([start + pick % QUAD + pick // QUAD * a.lanes for start in starts for pick in picks], b)
+
+    a, b, c, d = rows
+    pairs = [(mixed(a, b, picks), mixed(c, d, picks)) for picks in ((0, 4, 1, 5), (2, 6, 3, 7))]
+    return [mixed(*pair, picks) for pair in pairs for picks in ((0, 1, 4, 5), (2, 3, 6, 7))]

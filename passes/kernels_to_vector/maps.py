@@ -7,9 +7,10 @@ from tosajit.dialects.vector import Memory, Vec, concat, interleave
 
 from .body import evaluate, natural_lanes
 from .code import Code, generates
-from .loops import at, load_strided, nest, store_strided
+from .loops import QUAD, at, load_strided, nest, store_strided, transposed
 
 _SHORT_BODY = 8  # ops
+_TRANSPOSED_BODY = 24  # ops; a block has a copy of them for each row
 _FAR_APART = 4  # elements; a larger stride is not worth loading as a vector
 _SIDE = 8  # of the blocks that are transposed
 
@@ -27,8 +28,16 @@ class _Block:
         if self.rows == 1 or down == along * self.lanes:
             return load_strided(memory, along, self.rows * self.lanes)
         if down == 1 and along != 1:
-            return interleave([(memory + lane * along).load(self.rows) for lane in range(self.lanes)])
+            return self._load_columns([memory + lane * along for lane in range(self.lanes)])
         return concat([load_strided(memory + row * down, along, self.lanes) for row in range(self.rows)])
+
+    def _load_columns(self, columns: list[Memory]) -> Vec:
+        if self.rows % QUAD or self.lanes % QUAD or columns[0].element.bits != 32:
+            return interleave([column.load(self.rows) for column in columns])
+        rows = []
+        for row in range(0, self.rows, QUAD):
+            rows += transposed([concat([(c + row).load(QUAD) for c in columns[i::QUAD]]) for i in range(QUAD)])
+        return concat(rows)
 
     def store(self, memory: Memory, view: View, value: Vec) -> None:
         down, along = view.strides[self.axis], view.strides[-1]
@@ -45,9 +54,9 @@ def _choose_block(code: Code) -> _Block:
     most = natural_lanes(code)
     is_short = len(code.form.body) <= _SHORT_BODY
     loaded = [code.views[int(op.value)] for op in code.form.body if op.name == "load"]
-    transposed = [view for view in loaded if abs(view.strides[-1]) > _FAR_APART and 1 in view.strides]
-    if transposed and (is_short or last < 4):
-        axis = transposed[0].strides.index(1)
+    turned = [view for view in loaded if abs(view.strides[-1]) > _FAR_APART and 1 in view.strides]
+    if turned and (len(code.form.body) <= _TRANSPOSED_BODY or last < 4):
+        axis = turned[0].strides.index(1)
         return _Block(axis, min(_SIDE, floor_power_of_two(shape[axis])), min(last, _SIDE))
     if len(shape) > 1 and last <= min(4, most // 2):  # a row is too short for a vector
         return _Block(len(shape) - 2, min(_SIDE, floor_power_of_two(shape[-2])), last)

@@ -1,121 +1,170 @@
 """Reductions: a loop nest that combines the values of a body."""
 
 import math
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from tosajit.dialects import vector
-from tosajit.dialects.elements import I32
-from tosajit.dialects.kernel import Reduce, floor_power_of_two
-from tosajit.dialects.vector import Index, Vec, select, splat, unravel
+from tosajit.dialects.elements import I8, I16, I32
+from tosajit.dialects.kernel import Reduce, floor_power_of_two, tiles
+from tosajit.dialects.vector import Index, Vec, concat, unravel
 
-from .body import apply, evaluate
+from .body import evaluate
 from .code import Code, generates
-from .loops import at, load_strided, nest, store_strided
+from .combiners import Combiner, State, combiner_for
+from .loops import QUAD, at, load_strided, nest, store_strided, transposed
 
 _SHORT_BODY = 6  # ops
-
-
-class _Combiner:
-    """A reduction's running state: a value and, for an argmax, its position."""
-
-    def __init__(self, code: Code, name: str) -> None:
-        self.code = code
-        self.name = name
-        self.element = code.form.body[-1].element.in_registers
-        self.finds = name.startswith("argmax")
-
-    def start(self, lanes: int) -> list[Vec]:
-        most = math.inf if self.element.is_float else (1 << self.element.bits - 1) - 1
-        neutral = {"add": 0, "logical_or": 0, "mul": 1, "logical_and": 1, "minimum": most}
-        value = splat(neutral.get(self.name.removesuffix("_number"), -most - 1), self.element, lanes)
-        return [value, splat(0, I32, lanes)] if self.finds else [value]
-
-    def combine(self, state: list[Vec], new: list[Vec], *, ordered: bool = True) -> list[Vec]:
-        """If `ordered`, the new positions are known to be later."""
-        if not self.finds:
-            return [apply(self.code, self.name, state[0], new[0])]
-        better = new[0] > state[0]
-        if not ordered:
-            better |= new[0].compare("eq", state[0]) & (new[1] < state[1])
-        if self.name == "argmax" and self.element.is_float:  # the first NaN wins
-            nan, was_nan = new[0].compare("ne", new[0]), state[0].compare("ne", state[0])
-            better |= nan & (~was_nan if ordered else ~was_nan | (new[1] < state[1]))
-        return [select(better, after, before) for before, after in zip(state, new, strict=True)]
-
-    def result(self, state: list[Vec]) -> Vec:
-        return state[-1]
-
-
-class _Extreme(_Combiner):
-    """A float maximum or minimum that keeps a NaN, where no one instruction does. The extreme ignores NaN, and beside
-    it goes infinity plus the squares, which only a NaN can change."""
-
-    def start(self, lanes: int) -> list[Vec]:
-        return [*super().start(lanes), splat(math.inf, self.element, lanes)]
-
-    def combine(self, state: list[Vec], new: list[Vec], *, ordered: bool = True) -> list[Vec]:
-        bound = Vec.at_most if self.name == "minimum" else Vec.at_least
-        return [bound(state[0], new[0]), new[-1].fma(new[-1], state[1])]
-
-    def result(self, state: list[Vec]) -> Vec:
-        return select(state[1].compare("ne", state[1]), state[1], state[0])
-
-
-def _combiner(code: Code, name: str) -> _Combiner:
-    is_extreme = name in ("maximum", "minimum") and code.form.body[-1].element.is_float
-    return (_Extreme if is_extreme and not code.primitives.keeps_nan else _Combiner)(code, name)
+_SHORT_ROW = 24  # elements; transposing more costs more than combining each row's lanes
+_SHORT_ARGMAX_ROW = 64
+_BYTES_IN_I16 = 256  # that can be summed
 
 
 @generates(Reduce)
 def reduce(code: Code, reduction: Reduce) -> None:
-    """If the last axis is reduced, lanes hold partial results of one output. Otherwise each holds an output."""
-    output = code.form.output
-    combiner = _combiner(code, reduction.combiner)
-    shape = output.shape
+    shape = code.form.output.shape
     last = len(shape) - 1
-    along = last in reduction.axes
-    # Four registers of partial results hide the latency of the combining op, unless the body does.
-    most = code.target.vector_bits // (8 * max(combiner.element.bytes, 4 * combiner.finds))
-    registers = 4 if len(code.form.body) <= _SHORT_BODY and not combiner.finds else 1
-    lanes = min(most * registers, floor_power_of_two(shape[last]))
-    sizes = [shape[axis] // (lanes if axis == last else 1) for axis in reduction.axes]
-    kept = [1 if axis in reduction.axes else size for axis, size in enumerate(shape)]
+    combiner = combiner_for(code, reduction.combiner, code.form.body[-1].element.in_registers)
+    is_short = shape[last] <= (_SHORT_ARGMAX_ROW if combiner.finds else _SHORT_ROW)
+    if last not in reduction.axes:
+        _columns(_Reduction(code, combiner, reduction.axes))
+    elif reduction.axes == (last,) and is_short and last and shape[last - 1] >= QUAD:
+        _short_rows(code, combiner)
+    else:
+        _long_rows(_Reduction(code, combiner, reduction.axes))
 
-    with nest(code, kept, [1] * last + [1 if along else lanes]) as corner:
 
-        def values(position: list[Index], count: int) -> list[Vec]:
-            place = list(corner)
-            for axis, index in zip(reduction.axes, position, strict=True):
-                place[axis] = index
+class _Reduction:
+    """One whose vectors run along the last axis."""
 
+    def __init__(self, code: Code, combiner: Combiner, axes: Sequence[int]) -> None:
+        self.code = code
+        self.combiner = combiner
+        self.axes = axes
+        self.shape = code.form.output.shape
+        self.kept = [1 if axis in axes else size for axis, size in enumerate(self.shape)]
+        body = code.form.body
+        is_byte = body[-1].name == "cast" and body[body[-1].arguments[0]].element is I8
+        self.sums_bytes = is_byte and combiner.name == "add" and combiner.element is I32
+        self.lanes = code.target.lanes(I16 if self.sums_bytes else I32 if combiner.finds else combiner.element)
+        """Of a register."""
+        self.registers = 1 if len(body) > _SHORT_BODY else 2 if combiner.finds else 4
+        """Of results side by side, which hide the latency of the combining op, unless the body does."""
+
+    def term(self, corner: Sequence[Index], position: Sequence[Index], lanes: int) -> State:
+        """At a position along the reduced axes."""
+        code, first, last = self.code, self.axes[0], self.axes[-1]
+        place = [*corner[:first], *position, *corner[last + 1 :]]
+
+        def load(operand: int) -> Vec:
+            view = code.views[operand]
+            return load_strided(at(code.operands[operand], view, place), view.strides[-1], lanes)
+
+        flat = sum((place[axis] * math.prod(self.shape[axis + 1 : last + 1]) for axis in self.axes), Index())
+        return self.combiner.term(evaluate(code, lanes, load), flat, step=last == len(place) - 1)
+
+    def totals(self, turns: int, lanes: int, terms: Sequence[Callable[[Index], State]]) -> list[State]:
+        """For each function, its terms of all turns combined. They share one loop."""
+        start = self.combiner.start(lanes)
+
+        def apart(states: list[Vec]) -> list[State]:
+            return [states[i : i + len(start)] for i in range(0, len(states), len(start))]
+
+        def one_turn(turn: Index, states: list[Vec]) -> list[Vec]:
+            pairs = zip(apart(states), terms, strict=True)
+            return [part for state, term in pairs for part in self.combiner.combine(state, term(turn))]
+
+        def add_bytes(turn: Index, sums: list[Vec]) -> list[Vec]:
+            return [total + term(turn)[0].to(I16) for total, term in zip(sums, terms, strict=True)]
+
+        def many_bytes(block: Index, totals: list[Vec]) -> list[Vec]:
+            first = block * _BYTES_IN_I16
+            zeros = [vector.splat(0, I16, lanes)] * len(terms)
+            sums = vector.fold(first, (first + _BYTES_IN_I16).at_most(turns), zeros, add_bytes)
+            return [total + narrow.to(I32) for total, narrow in zip(totals, sums, strict=True)]
+
+        if self.sums_bytes:
+            return apart(vector.fold(0, tiles(turns, _BYTES_IN_I16), start * len(terms), many_bytes))
+        return apart(vector.fold(0, turns, start * len(terms), one_turn))
+
+
+def _store(code: Code, corner: Sequence[Index], axis: int, results: Vec) -> None:
+    output = code.form.output
+    store_strided(at(code.operands[-1], output, corner), output.strides[axis], results.to(output.element.in_memory))
+
+
+def _columns(reduction: _Reduction) -> None:
+    """Each lane holds an output. The columns go in the fewest equal bands that fit the registers."""
+    code, kept = reduction.code, reduction.kept
+    lanes = min(reduction.lanes, floor_power_of_two(kept[-1]))
+    count = tiles(kept[-1], lanes)
+    band = min(tiles(count, tiles(count, reduction.registers * 5 // 2)) * lanes, kept[-1])
+    sizes = [reduction.shape[axis] for axis in reduction.axes]
+    with nest(code, kept, [*[1] * len(kept[:-1]), band]) as (*outer, column):
+        corners = [[*outer, column + min(start, band - lanes)] for start in range(0, band, lanes)]
+
+        def term(corner: list[Index], turn: Index) -> State:
+            return reduction.term(corner, unravel(turn, sizes), lanes)
+
+        totals = reduction.totals(math.prod(sizes), lanes, [partial(term, corner) for corner in corners])
+        for corner, total in zip(corners, totals, strict=True):
+            _store(code, corner, -1, reduction.combiner.result(total))
+
+
+def _long_rows(reduction: _Reduction) -> None:
+    """Lanes hold partial results of one output. As they are halved, ever smaller vectors take what is left of a row."""
+    code, combiner = reduction.code, reduction.combiner
+    *sizes, length = (reduction.shape[axis] for axis in reduction.axes)
+    lanes = min(reduction.lanes * reduction.registers, floor_power_of_two(length))
+    with nest(code, reduction.kept, [1] * len(reduction.kept)) as corner:
+
+        def whole_vector(turn: Index) -> State:
+            *outer, inner = unravel(turn, [*sizes, length // lanes])
+            return reduction.term(corner, [*outer, inner * lanes], lanes)
+
+        def rest(first: int, count: int, turn: Index, state: State) -> State:
+            return combiner.merge(state, reduction.term(corner, [*unravel(turn, sizes), Index.of(first)], count))
+
+        (state,) = reduction.totals(math.prod(sizes) * (length // lanes), lanes, [whole_vector])
+        done = length - length % lanes
+        while count := state[0].lanes // 2:
+            state = combiner.narrowed(state, count)
+            if length - done >= count:
+                state = vector.fold(0, math.prod(sizes), state, partial(rest, done, count))
+                done += count
+        _store(code, corner, -1, combiner.result(state))
+
+
+def _short_rows(code: Code, combiner: Combiner) -> None:
+    """Each lane holds the result of one row. Four columns are read at a time, and transposed."""
+    *outer, height, width = code.form.output.shape
+    lanes = min(code.target.lanes(I32), floor_power_of_two(height))
+    with nest(code, [*outer, height, 1], [*[1] * len(outer), lanes, 1]) as corner:
+
+        def columns(first: Index, count: int) -> list[Vec]:
             def load(operand: int) -> Vec:
                 view = code.views[operand]
-                return load_strided(at(code.operands[operand], view, place), view.strides[-1], count)
+                down, along = view.strides[-2:]
+                start = at(code.operands[operand], view, corner) + first * along
+                if count < QUAD:
+                    return load_strided(start, down, lanes)
+                rows = [row for phase in range(QUAD) for row in range(phase, lanes, QUAD)]
+                return concat([load_strided(start + row * down, along, QUAD) for row in rows])
 
-            value = evaluate(code, count, load)
-            if not combiner.finds:
-                return [value]
-            flat = sum((place[a] * math.prod(shape[a + 1 : reduction.axes[-1] + 1]) for a in reduction.axes), Index())
-            return [
-                value,
-                vector.broadcast(flat, I32, count) + vector.constant([i * along for i in range(count)], I32),
-            ]
+            values = evaluate(code, count * lanes, load)
+            return [values] if count < QUAD else transposed(values.split(lanes))
 
-        def whole_vectors(turn: Index, state: list[Vec]) -> list[Vec]:
-            *outer, inner = unravel(turn, sizes)
-            return combiner.combine(state, values([*outer, inner * (lanes if along else 1)], lanes))
+        def combined(state: State, first: Index, values: list[Vec]) -> State:
+            for i, value in enumerate(values):
+                state = combiner.combine(state, combiner.term(value, first + i, step=0))
+            return state
 
-        state = vector.fold(0, math.prod(sizes), combiner.start(lanes), whole_vectors)
-        if along:  # what is left of each row goes in ever smaller vectors, as the partial results are halved
-            done = shape[last] - shape[last] % lanes
-            while (count := state[0].lanes // 2) > 0:
-                state = combiner.combine(*([v.slice(s, count) for v in state] for s in (0, count)), ordered=False)
-                if shape[last] - done >= count:
+        step = QUAD if width >= QUAD else 1
 
-                    def rest(turn: Index, state: list[Vec], first: int = done, count: int = count) -> list[Vec]:
-                        new = values([*unravel(turn, sizes[:-1]), Index.of(first)], count)
-                        return combiner.combine(state, new, ordered=False)
+        def one_step(turn: Index, state: State) -> State:
+            return combined(state, turn * step, columns(turn * step, step))
 
-                    state = vector.fold(0, math.prod(sizes[:-1]), state, rest)
-                    done += count
-        result = combiner.result(state).to(output.element.in_memory)
-        store_strided(at(code.operands[-1], output, corner), output.strides[-1], result)
+        state = vector.fold(0, width // step, combiner.start(lanes), one_step, unroll=3)
+        if left := width % step:
+            state = combined(state, Index.of(width - left), columns(Index.of(width - step), step)[-left:])
+        _store(code, corner, -2, combiner.result(state))

@@ -6,6 +6,7 @@ often about 1.4 k. Only those are sorted. Nothing but the search for them branch
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 from tosajit.dialects import vector
 from tosajit.dialects.elements import I32, I64, Element
@@ -40,10 +41,10 @@ def top_k(code: Code, _: TopK) -> None:
     lanes = 4 * code.target.lanes(element)
     groups = tiles(min(2 * count, length), lanes) * lanes
     padded = tiles(length, groups) * groups
-    room = padded + 1  # both `_sift` and `_merge` touch the entry after their last
+    room = padded + 2  # `_sift` and `_merge` touch an entry beyond the ends
     keys = code.scratch(element, padded)
     maxima = code.scratch(element, groups)
-    entries = _Entries(code.scratch(element, 2 * room), code.scratch(I32, 2 * room))
+    entries = _Entries(code.scratch(element, 2 * room), code.scratch(I32, 2 * room)) + 1
     with code.tasks(rows) as row:
         with vectors(length, lanes) as (start, width):
             (keys + start).store(_key((code.operands[0] + row * x.strides[0] + start).load(width)))
@@ -91,17 +92,19 @@ def _sift(code: Code, keys: Memory, length: int, floor: Vec, k: int, entries: _E
         bar = floor.slice(0, key.lanes)
         return (key > bar) | key.compare("eq", bar) & (found < k).repeat(key.lanes)
 
-    def append(place: Index, found: list[Vec], so_far: Vec) -> list[Vec]:
+    def append(so_far: Vec, place: Index, found: list[Vec]) -> list[Vec]:
         key = (keys + place).load()
         (entries + found[0].index()).store(key, broadcast(place, I32, 1))
         return [found[0] + wanted(key, so_far).to(I64)]
 
     def sift_vector(piece: Index, found: list[Vec]) -> list[Vec]:
-        def append_all() -> list[Vec]:
-            start = piece * lanes
-            return vector.fold(start, start + lanes, found, lambda i, now: append(i, now, found[0]), unroll=lanes)
+        start = piece * lanes
 
-        return vector.when(wanted((keys + piece * lanes).load(lanes), found[0]).any(), append_all, found)
+        def append_all() -> list[Vec]:
+            return vector.fold(start, start + lanes, found, partial(append, found[0]), unroll=lanes)
+
+        is_any = wanted((keys + start).load(lanes), found[0]).any()
+        return vector.when(is_any, append_all, lambda: found, like=found)
 
     return vector.fold(0, tiles(length, lanes), [splat(0, I64, 1)], sift_vector)[0]
 
@@ -121,12 +124,23 @@ def _sort(entries: _Entries, count: Vec, room: int) -> _Entries:
 
 
 def _merge(source: _Entries, destination: _Entries, start: Vec, middle: Vec, end: Vec) -> None:
-    def take_one(place: Index, heads: list[Vec]) -> list[Vec]:
-        left, right = heads
-        is_larger = (source.keys + right.index()).load() > (source.keys + left.index()).load()
-        from_right = (left >= middle) | (right < end) & is_larger
-        taken = source + select(from_right, right, left).index()
-        (destination + place).store(taken.keys.load(), taken.places.load())
-        return [left + (~from_right).to(I64), right + from_right.to(I64)]
+    """From both ends at once, since each step has to wait for the one before it."""
 
-    vector.fold(start.index(), end.index(), [start, middle], take_one)
+    def take(place: Index, heads: list[Vec], lasts: list[Vec], step: int) -> list[Vec]:
+        """Move the better of two runs' heads, or in a tie the first. Signs keep LLVM from making a branch of it."""
+        first, second = heads
+        keys = [(source.keys + head.index()).load() for head in heads]
+        is_better = (keys[1] > keys[0] if step > 0 else keys[1] < keys[0]).to(I64) << 63
+        first_has_ended = (lasts[0] - first) * step
+        second_goes_on = (second - lasts[1]) * step - 1
+        of_second = (first_has_ended | second_goes_on & is_better) >> 63
+        taken = source + (first + (second - first & of_second)).index()
+        (destination + place).store(taken.keys.load(), taken.places.load())
+        return [first + (of_second + 1) * step, second - of_second * step]
+
+    def both_ends(turn: Index, heads: list[Vec]) -> list[Vec]:
+        front = take(start.index() + turn, heads[:2], [middle - 1, end - 1], step=1)
+        back = take(end.index() - 1 - turn, heads[2:], [middle, start], step=-1)
+        return front + back
+
+    vector.fold(0, (end - start + 1 >> 1).index(), [start, middle, end - 1, middle - 1], both_ends)

@@ -3,7 +3,7 @@
 import math
 
 from tosajit.dialects import tosa
-from tosajit.dialects.tosa import Tensor
+from tosajit.dialects.tosa import Tensor, idioms
 
 from .arithmetic import LARGEST, has_scale
 from .fixed_point import high_mul, reciprocal_of_one_plus
@@ -22,10 +22,8 @@ def div(node: Node, a: Operand, b: Operand) -> Tensor:
         return _divide_quantized(a, b, node.output)
     if not a.is_float:
         return store(stored(a) / stored(b), node.output)
-    # A whole quotient must come out whole: 41 times the reciprocal of 41 is below 1, which a FLOOR or CAST would show.
-    estimate = a / b
-    whole = tosa.floor(estimate + 0.5)
-    return tosa.clamp(tosa.select(tosa.equal(whole * b, a), whole, estimate), -LARGEST, LARGEST)
+    rank = max(a.rank, b.rank)
+    return tosa.clamp(idioms.quotient(tosa.with_rank(a, rank), tosa.with_rank(b, rank)), -LARGEST, LARGEST)
 
 
 def _divide_quantized(a: Operand, b: Operand, output: Format) -> Tensor:

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
-from tosajit.dialects.tosa import Tensor
+from tosajit.dialects.tosa import Tensor, idioms
 from tosajit.dialects.tosa.arithmetic import apply_scale
 
 from .operands import Format, Operand
@@ -198,29 +198,10 @@ def quantize_constant(real: ArrayLike, format: Format) -> np.ndarray:
 
 
 def quantize(x: Tensor, output: Format) -> Tensor:
-    """`quantize_constant` at run time. TOSA has no division, so an estimate that is right or one too low is
-    corrected by comparing x with the least float32 that belongs to the next code."""
-    low, high = output.bounds
+    """`quantize_constant` at run time."""
     if x.data is not None:
         return tosa.constant(quantize_constant(x.data, output), output.element)
-    has_inverse = output.scale > 2**-126  # in float32
-    quotient = x * (1 / output.scale) if has_inverse else x * 2.0**64 * (2**-64 / output.scale)
-    steps = tosa.floor(quotient) + (output.zero_point - low)
-    estimate = tosa.cast(tosa.clamp(steps, 0, high - low - 1, ignore_nan=True), "i32")
-    code = estimate + tosa.cast(x >= look_up(_thresholds(output), estimate), "i32") + low
-    return tosa.cast(code, output.element)
-
-
-@np.errstate(over="ignore")
-def _thresholds(output: Format) -> np.ndarray:
-    """For each code but the lowest, the least float32 that quantizes to it or higher."""
-    codes = np.arange(output.bounds[0] + 1, output.bounds[1] + 1)
-    x = ((codes - output.zero_point - 0.5) * output.scale).astype(np.float32)
-    for _ in range(3):
-        x = np.nextafter(x, np.float32(-np.inf))
-    for _ in range(6):
-        x = np.where(quantize_constant(x, output) < codes, np.nextafter(x, np.float32(np.inf)), x)
-    return x
+    return idioms.quantize(x, output.scale, output.zero_point, output.element)
 
 
 def dequantize(x: Operand) -> Tensor:

@@ -26,8 +26,9 @@ def _centred_sum(x: Operand, axes: set[int]) -> Tensor:
     """In i32 if it always fits, else in i64."""
     low, high = (bound - x.zero_point for bound in x.format.bounds)
     count = math.prod(x.shape[axis] for axis in axes)
-    fits = count * low >= -(2**31) and count * high < 2**31
-    return tosa.reduce("sum", tosa.cast(centre(x), "i32" if fits else "i64"), axes)
+    if count * min(low, x.format.bounds[0]) < -(2**31) or count * max(high, x.format.bounds[1]) >= 2**31:
+        return tosa.reduce("sum", tosa.cast(centre(x), "i64"), axes)
+    return tosa.reduce("sum", tosa.cast(x, "i32"), axes) - count * x.zero_point
 
 
 @lowers("SUM", types=NUMBERS)

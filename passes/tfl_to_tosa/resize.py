@@ -9,7 +9,7 @@ import numpy as np
 from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
 from tosajit.dialects.limits import spend
-from tosajit.dialects.tosa import Tensor
+from tosajit.dialects.tosa import Tensor, idioms
 
 from .indexing import take
 from .node import Node
@@ -87,15 +87,24 @@ class _Axis:
         step = (1024 * source + target // 2) // target
         return self.grid(1024, step, step // 2 - 512 if self.half_pixel else 0)
 
-    def read(self, x: Tensor, places: np.ndarray) -> tuple[Tensor, Tensor, np.ndarray]:
-        """The neighbours below and above each place, and the weight of the one above, shaped to broadcast."""
+    def neighbours(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The inputs below and above each place."""
         below, above = (np.clip(whole(places), 0, self.inputs - 1) for whole in (np.floor, np.ceil))
+        return below, above
+
+    def read(self, x: Tensor, places: np.ndarray) -> tuple[Tensor, Tensor, np.ndarray]:
+        """The neighbours of each place, and the weight of the one above, shaped to broadcast."""
+        below, above = self.neighbours(places)
         first, second = (take(x, self.index, tosa.constant(at, "i32")) for at in (below, above))
         return first, second, (places - below).reshape(-1, *[1] * (3 - self.index))
 
-    def blend(self, x: Tensor) -> Tensor:
-        first, second, weight = self.read(x, self.places)
-        return first * (1 - weight) + second * weight
+    @property
+    def tables(self) -> list[Tensor]:
+        """As `idioms.bilinear` takes them."""
+        below, above = self.neighbours(self.places)
+        weight = self.places - below
+        tables = (below, "i32"), (1 - weight, "f32"), (above, "i32"), (weight, "f32")
+        return [tosa.constant(table[None], element) for table, element in tables]
 
 
 def _axes(node: Node, x: Operand, size: Operand) -> list[_Axis]:
@@ -138,7 +147,8 @@ def resize_bilinear(node: Node, x: Operand, size: Operand) -> Tensor:
     drift = max(np.abs(axis.places - grid.places).max() for axis, grid in zip(axes, grids, strict=True))
     legal, units = all(grid.is_legal for grid in grids), grids[0].unit * grids[1].unit
     if x.is_float:
-        return _resize(x, "BILINEAR", grids) if legal and drift < 2**-16 else columns.blend(rows.blend(x))
+        is_close = legal and drift < 2**-16
+        return _resize(x, "BILINEAR", grids) if is_close else idioms.bilinear(x, *rows.tables, *columns.tables)
     # uint8 is computed in float32 too. With weights of few bits that is exact, and integers give the same.
     if legal and not drift and units.bit_count() == 1 and units <= 1 << 15:
         return tosa.rescale(_resize(x, "BILINEAR", grids), 1 << 30, 29 + units.bit_length(), "i8", double_round=False)

@@ -16,10 +16,12 @@ from .tables import Function, interpolate, interpolation_table
 
 @lowers("SOFTMAX", types=(*FLOAT, *QUANTIZED))
 def softmax(node: Node, x: Operand) -> Tensor:
-    beta, below = node.option("beta", 0.0), _below_largest(x)
+    beta = node.option("beta", 0.0)
     if x.is_float:
-        exps = tosa.exp(below * -beta)
+        shifted = x - _largest(x)
+        exps = tosa.exp(shifted if beta == 1 else shifted * beta)
         return exps / tosa.reduce("sum", exps, [-1])
+    below = _below_largest(x)
     if x.dtype == "int16":
         return _softmax_int16(below, float(np.float32(beta) * np.float32(x.scale)))
     return _normalize(look_up(_exp_table(_exponents(beta * x.scale)), below), node.output)
@@ -28,9 +30,10 @@ def softmax(node: Node, x: Operand) -> Tensor:
 @lowers("LOG_SOFTMAX", types=(*FLOAT, *BYTES))
 def log_softmax(node: Node, x: Operand) -> Tensor:
     """A quantized result counts sixteenths down from the highest code."""
-    below = _below_largest(x)
     if x.is_float:
-        return -below - tosa.log(tosa.reduce("sum", tosa.exp(-below), [-1]))
+        shifted = x - _largest(x)
+        return shifted - tosa.log(tosa.reduce("sum", tosa.exp(shifted), [-1]))
+    below = _below_largest(x)
     exponents = _exponents(x.scale)
     total, dropped = _sum(look_up(_exp_table(exponents), below))
     log_total = log_of_sum(total) + dropped * round(np.log(2) * 2**26)
@@ -39,10 +42,14 @@ def log_softmax(node: Node, x: Operand) -> Tensor:
     return saturate(divide_by_power_of_two(scaled - log_total, 22) + 127, node.output)
 
 
-def _below_largest(x: Tensor) -> Tensor:
+def _largest(x: Tensor) -> Tensor:
+    """Of each row. A NaN is left to reach the row's sum."""
     require(x.rank, "expected an input of rank 1 or more, found a scalar")
-    element = "f32" if x.is_float else "i32"
-    return tosa.cast(tosa.reduce("max", x, [-1]) if x.size else x, element) - tosa.cast(x, element)
+    return tosa.reduce("max", x, [-1], ignore_nan=x.is_float) if x.size else x
+
+
+def _below_largest(x: Tensor) -> Tensor:
+    return tosa.cast(_largest(x), "i32") - tosa.cast(x, "i32")
 
 
 def _exponents(step: float) -> np.ndarray:

@@ -5,14 +5,17 @@ only if that gives the same ops, attributes and constants do they become one `to
 leaves ordinary TOSA, which computes what it says.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 from mlir import ir
 
 from tosajit.dialects import tosa
-from tosajit.dialects.attributes import from_attribute
+from tosajit.dialects.attributes import array_of, from_attribute
+from tosajit.dialects.elements import Element
 from tosajit.dialects.errors import UnsupportedError
 from tosajit.dialects.modules import body, create_function, erase_unused, functions, operations, walk
 from tosajit.dialects.tosa import Shape, Tensor, idioms
@@ -26,7 +29,7 @@ _TOP_K_OVERHEAD = 1024  # the same for the kernel
 
 @dataclass(frozen=True)
 class FindIdioms(Pass):
-    """Give a kernel of its own to what TOSA spells in many ops: a top k, a running sum, a scatter that adds, an ELU."""
+    """Give a kernel of its own to what TOSA spells in many ops, such as a top k or a running sum."""
 
     takes = ("tosa",)
 
@@ -34,7 +37,7 @@ class FindIdioms(Pass):
         if not compilation.options.opt_level:
             return
         for function in functions(compilation.module).values():
-            found = [_replace(op, guess) for op in reversed(list(walk(function))) for guess in _guesses(op)]
+            found = [any(_replace(op, guess) for guess in _guesses(op)) for op in reversed(list(walk(function)))]
             if any(found):
                 erase_unused(body(function))
 
@@ -45,6 +48,10 @@ class _Guess:
     """Of the `tosa.custom`."""
     spell: Callable[..., Tensor]
     arguments: Sequence[ir.Type]
+    constants: int = 0
+    """How many of the last arguments must be constants."""
+    parameters: Sequence[Tensor] = ()
+    """Further operands of the `tosa.custom`."""
 
 
 def _kind(op: ir.Operation) -> str:
@@ -55,7 +62,28 @@ def _kind(op: ir.Operation) -> str:
 
 def _made_by(kind: str, value: ir.Value) -> ir.Operation | None:
     op = None if isinstance(value, ir.BlockArgument) else value.owner.operation
-    return op if op and _kind(op) == kind and len(op.operands) else None
+    return op if op and _kind(op) == kind and (len(op.operands) or op.name == "tosa.const") else None
+
+
+def _upstream(value: ir.Value, *kinds: str) -> list[ir.Operation]:
+    """The ops that make the value, then that op's first operand, and so on. Empty unless they are of these kinds."""
+    ops = []
+    for kind in kinds:
+        if not (op := _made_by(kind, value)):
+            return []
+        ops.append(op)
+        value = op.operands[0]
+    return ops
+
+
+def _number(value: ir.Value) -> float:
+    """The first element of a constant, or else NaN."""
+    op = _made_by("const", value)
+    return (
+        float(array_of(op.attributes["values"]).flat[0])
+        if op and _shape(value) and "values" in op.attributes
+        else math.nan
+    )
 
 
 def _shape(value: ir.Value) -> Shape:
@@ -68,12 +96,19 @@ def _shape(value: ir.Value) -> Shape:
 def _guesses(op: ir.Operation) -> list[_Guess]:
     """The idioms whose result may be the op's last."""
     match _kind(op), list(op.operands):
-        case "select", [_, below, _] if (less := _made_by("sub", below)) and _made_by("exp", less.operands[0]):
-            return [_Guess("elu", idioms.elu, [below.type])] if _shape(below) else []
+        case "select", [_, below, _] if _upstream(below, "sub", "exp") and _shape(below):
+            return [_Guess("elu", idioms.elu, [below.type])]
+        case "select", [test, _, _] if ops := _upstream(test, "equal", "mul", "floor"):
+            a, b = (each.operands[1] for each in ops[:2])
+            return [_Guess("quotient", idioms.quotient, [a.type, b.type])] if _shape(a) and _shape(b) else []
+        case "cast", [code] if ops := _upstream(code, "add", "add", "cast", "clamp", "add", "floor", "mul"):
+            return _quantize(op, product=ops[-1], offset=ops[-3])
         case "add", [x, moved] if len(_shape(x)) == 3 and (padding := _made_by("pad", moved)):
             kept = _shape(padding.operands[0])
             is_last_step = len(kept) == 3 and 2 * kept[1] <= _shape(x)[1]
             return [_Guess("running_sum", idioms.running_sum, [x.type])] if is_last_step else []
+        case "reshape", _ if ops := _upstream(op.result, *("reshape", "add", "mul", "gather", "reshape") * 2):
+            return _bilinear(op, ops[-1].operands[0])
         case "while_loop", [_, indices, updates, values] if len(_shape(values)) == len(_shape(updates)) == 3:
             arguments = [values.type, tensor_type((1, _shape(updates)[1]), "i32"), updates.type]
             return [_Guess("scatter_add", idioms.scatter_add, arguments)] if indices.type == arguments[1] else []
@@ -82,6 +117,29 @@ def _guesses(op: ir.Operation) -> list[_Guess]:
         case "slice", [sorted_, *_] if loop := _made_by("while_loop", sorted_):
             return _top_k(op, loop)
     return []
+
+
+def _quantize(op: ir.Operation, product: ir.Operation, offset: ir.Operation) -> list[_Guess]:
+    """Neighbouring scales can have the same inverse, but not the same thresholds."""
+    x, inverse = product.operands[0], _number(product.operands[1])
+    above_lowest = _number(offset.operands[1])
+    element = _shape(x) and str(ir.ShapedType(op.result.type).element_type)
+    if element not in ("i8", "i16") or not 2**-126 < inverse < 2**126 or not 0 <= above_lowest < 1 << 16:
+        return []
+    zero_point = int(above_lowest) + Element(str(element)).bounds[0]
+    nearest = np.float32(1 / inverse)
+    guesses = []
+    for scale in np.nextafter(nearest, np.array([nearest, 0, np.inf], np.float32)).tolist():
+        spell = partial(idioms.quantize, scale=scale, zero_point=zero_point, element=str(element))
+        parameters = [tosa.constant([scale], "f32"), tosa.constant([zero_point], "i32")]
+        guesses.append(_Guess("quantize", spell, [x.type], parameters=parameters))
+    return guesses
+
+
+def _bilinear(op: ir.Operation, source: ir.Value) -> list[_Guess]:
+    tables = [tensor_type((1, size), element) for size in _shape(op.result)[1:3] for element in ("i32", "f32") * 2]
+    fits = len(_shape(source)) == len(_shape(op.result)) == 4 and str(source.type.element_type) == "f32"
+    return [_Guess("bilinear", idioms.bilinear, [source.type, *tables], len(tables))] if fits else []
 
 
 def _top_k(op: ir.Operation, loop: ir.Operation) -> list[_Guess]:
@@ -108,9 +166,13 @@ def _replace(op: ir.Operation, guess: _Guess) -> bool:
     pairs: dict[ir.Value, ir.Value] = {}
     if spelt.value is None or not _same(spelt.value, result, pairs):
         return False
+    operands = [pairs[argument] for argument in block.arguments]
+    if not all(_made_by("const", operand) for operand in operands[len(operands) - guess.constants :]):
+        return False
     with ir.InsertionPoint(op), op.location:
-        operands = [tosa.wrap(pairs[argument]) for argument in block.arguments]
-        (custom,) = tosa.custom(guess.name, operands, [(spelt.shape, spelt.element)])
+        (custom,) = tosa.custom(
+            guess.name, [*map(tosa.wrap, operands), *guess.parameters], [(spelt.shape, spelt.element)]
+        )
     result.replace_all_uses_with(custom.use())
     return True
 

@@ -23,7 +23,7 @@ def common_nest(kernels: Sequence[Kernel]) -> Shape | None:
     views = [ref.view for kernel in kernels for ref in kernel.loads if not ref.period or channels % ref.period]
     cuts = {root.output.view.size}
     if isinstance(root.computation, Reduce):
-        cuts |= set(_reduced_span(root, root.computation))
+        cuts |= set(reduced_span(root, root.computation))
     else:
         views.append(root.output.view)
     cuts = cuts.union(*(view.cuts for view in views))
@@ -51,7 +51,7 @@ def in_nest(kernel: Kernel, shape: Shape) -> Kernel:
     return replace(kernel, body=substitute(kernel.body, reshaped))
 
 
-def _reduced_span(kernel: Kernel, reduction: Reduce) -> tuple[int, int]:
+def reduced_span(kernel: Kernel, reduction: Reduce) -> tuple[int, int]:
     """The number of elements after the reduced axes, and from them on."""
     shape = kernel.output.shape
     return math.prod(shape[reduction.axes[-1] + 1 :]), math.prod(shape[reduction.axes[0] :])
@@ -59,7 +59,7 @@ def _reduced_span(kernel: Kernel, reduction: Reduce) -> tuple[int, int]:
 
 def _reduction_in_nest(kernel: Kernel, reduction: Reduce, shape: Shape) -> Kernel:
     """The reduced axes may be several of the nest, or a new one if they have size 1."""
-    inner, outer = _reduced_span(kernel, reduction)
+    inner, outer = reduced_span(kernel, reduction)
     axes = tuple(axis for axis in range(len(shape)) if inner <= math.prod(shape[axis + 1 :]) < outer)
     if inner == outer:
         shape, axes = (1, *shape), (0,)

@@ -12,10 +12,12 @@ import numpy as np
 
 from tosajit.dialects.elements import I8, I32
 from tosajit.dialects.kernel import Expr, Kernel, KernelGraph, Ref, Shape
-from tosajit.dialects.kernel.expressions import parameter
+from tosajit.dialects.kernel.expressions import parameter, substitute
 from tosajit.dialects.options import Options
 from tosajit.dialects.tosa import arithmetic
 from tosajit.passes.base import KernelPass
+
+from .hinges import as_hinge
 
 # Costs, in 32-bit ops.
 _TABLE_COST = 10  # of a look-up in registers
@@ -38,14 +40,25 @@ class SimplifyBodies(KernelPass):
 
     sums: bool = True
     tables: bool = True
+    hinges: bool = True
+    """Whether a table that is two straight lines is computed, on a CPU whose shuffles read only 16 entries."""
 
     def rewrite(self, graph: KernelGraph, options: Options) -> None:
+        hinges = self.hinges and graph.target.has("sse4.1") and not graph.target.has("avx512vbmi")
+
         def simplify(kernel: Kernel) -> Kernel:
             if not kernel.body or not any(expr.element is I8 for expr in kernel.ops):
                 return kernel
-            return replace(kernel, body=_shorten(kernel.body, kernel.output.shape, self.sums, self.tables))
+            body = _shorten(kernel.body, kernel.output.shape, self.sums, self.tables)
+            return replace(kernel, body=substitute(body, _straightened) if hinges else body)
 
         graph.update(simplify)
+
+
+def _straightened(expr: Expr) -> Expr:
+    if expr.op == "table" and expr.element is I8 and expr.ref and expr.ref.is_constant:
+        return as_hinge(expr.ref.values, expr.arguments[0]) or expr
+    return expr
 
 
 def _shorten(root: Expr, shape: Shape, sums: bool, tables: bool) -> Expr:

@@ -47,7 +47,7 @@ def _axis(op: Attributes, x: Shape) -> int:
     return int(op["axis"])
 
 
-@_rule(*(ELEMENTWISE.keys() - {"mul", "negate"}))
+@_rule(*(ELEMENTWISE.keys() - {"mul", "negate"}), "quotient")
 def _broadcast(_: Attributes, *operands: Shape) -> Shape:
     return broadcast_shape(*operands)
 
@@ -138,6 +138,20 @@ def _gather(_: Attributes, values: Shape, indices: Shape) -> Shape:
 def _scatter(op: Attributes, values: Shape, indices: Shape, updates: Shape) -> Shape:
     _same("updates of shape", _gather(op, values, indices), updates)
     return values
+
+
+@_rule("bilinear")
+def _bilinear(op: Attributes, x: Shape, *tables: Shape) -> Shape:
+    require(len(x) == len(op["result"]) == 4, f"expected pictures of rank 4, found {list(x)}")
+    for position, table in enumerate(tables):
+        _same("a table of shape", (1, op["result"][1 + position // 4]), table)
+    return x[0], *op["result"][1:3], x[3]
+
+
+@_rule("quantize")
+def _quantize(_: Attributes, x: Shape, scale: Shape, zero_point: Shape) -> Shape:
+    _same("a scale and a zero point of shape", (1, 1), scale + zero_point)
+    return x
 
 
 @_rule("running_sum")

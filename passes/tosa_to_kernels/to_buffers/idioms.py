@@ -1,13 +1,42 @@
 """The `tosa.custom` ops that `find-idioms` makes."""
 
-from tosajit.dialects.kernel import Builder, Ref, Scan, Scatter, TopK
+import numpy as np
 
-from .registry import Op, reads
+from tosajit.dialects.elements import I32
+from tosajit.dialects.errors import require
+from tosajit.dialects.kernel import Builder, Ref, Resize, Scan, Scatter, TopK
+from tosajit.dialects.kernel.expressions import load
+
+from .registry import Op, known, reads
+
+
+@reads("bilinear")
+def bilinear(builder: Builder, op: Op, x: Ref, *tables: Ref) -> Ref:
+    operands = {"input": x}
+    for axis, name in enumerate(("row", "column")):
+        first, first_weight, second, second_weight = (known(table, "a table")[0] for table in tables[4 * axis :][:4])
+        sources = np.stack([first, second], axis=1)
+        require(0 <= sources.min() <= sources.max() < x.shape[1 + axis], "an index is out of range")
+        operands[f"{name}s"] = Ref.constant(sources)
+        operands[f"{name}_weights"] = Ref.constant(np.stack([first_weight, second_weight], axis=1))
+    return builder.kernel(Resize(bilinear=True), operands, Ref.new(x.element, op.result.shape))
 
 
 @reads("elu")
 def elu(builder: Builder, op: Op, x: Ref) -> Ref:
     return builder.elementwise("elu", [x], op.result)
+
+
+@reads("quantize")
+def quantize(builder: Builder, op: Op, x: Ref, scale: Ref, zero_point: Ref) -> Ref:
+    steps = load(x).apply("divide", known(scale, "the scale").item()).apply("round_away", element=I32)
+    codes = steps + known(zero_point, "the zero point").item()
+    return builder.elementwise("saturate", [codes], op.result)
+
+
+@reads("quotient")
+def quotient(builder: Builder, op: Op, a: Ref, b: Ref) -> Ref:
+    return builder.elementwise("divide", [a, b], op.result)
 
 
 @reads("running_sum")

@@ -30,6 +30,11 @@ def cumsum(dtype, axis, **options):
     return single("CUMSUM", dtype, (5, 37), lambda x: (x, axis), **options)
 
 
+def quantize(dtype, scale, zero_point, size):
+    m = Model()
+    return m.build(m.add("QUANTIZE", m.input((size,)), dtype=dtype, q=(scale, zero_point)))
+
+
 IDIOMS = {
     "selected": ("kernel.topk", top_k("float32", 5000, 20)),
     "selected int64": ("kernel.topk", top_k("int64", 300, 20)),
@@ -42,6 +47,9 @@ IDIOMS = {
     "cumsum backwards": ("kernel.scan", cumsum("int64", 1, reverse=True, exclusive=True)),
     "cumsum columns": ("kernel.scan", cumsum("int32", 0)),
     "elu": ("kernel.elu", single("ELU", "float32", (70,))),
+    "resize": ("kernel.resize", single("RESIZE_BILINEAR", "float32", (2, 3, 701, 3), lambda x: (x, [2, 37]))),
+    "quotient": ("kernel.divide", single("DIV", "float32", (3, 9), lambda x: (x, x))),
+    "quantize": ("kernel.round_away", quantize("int8", 0.013, 5, 70)),
 }
 
 
@@ -58,7 +66,7 @@ def test_the_kernel_and_the_spelling_agree_with_litert(kernel, content):
         assert_same(model(x), litert(content)(x))
 
 
-@pytest.mark.parametrize("name", ["selected", "sorted", "scatter", "cumsum", "elu"])
+@pytest.mark.parametrize("name", ["selected", "sorted", "scatter", "cumsum", "elu", "resize", "quotient", "quantize"])
 def test_saved_tosa_is_standard_and_is_recognised(name):
     kernel, content = IDIOMS[name]
     saved = text(content, "tosa")
@@ -89,3 +97,18 @@ def test_elu_is_accurate_near_zero_and_at_the_ends():
     x = np.float32([*-np.geomspace(1e-30, 200, 4000), -np.inf, 0, 3, 3e38, np.inf, np.nan])
     want = np.where(x < 0, np.expm1(np.minimum(x, 0), dtype=np.float64), x)
     np.testing.assert_allclose(tosajit.compile(single("ELU", "float32", x.shape))(x)[0], want, rtol=8e-7)
+
+
+@pytest.mark.parametrize(("dtype", "zero_point"), [("int8", -7), ("uint8", 0), ("int16", 0)])
+@pytest.mark.parametrize("scale", [1.0, 1 / 127.5, 0.0078124995, 3e-30, 1.9999998])
+def test_quantize_divides_as_its_spelling_compares(dtype, zero_point, scale):
+    """Both are monotonic, so they are equal if they are on both sides of each step."""
+    bounds = np.iinfo(dtype)
+    ties = np.float32((np.arange(bounds.min - 1, bounds.max + 1) - zero_point + 0.5) * np.float32(scale))
+    near = (ties.view(np.int32)[:, None] + np.arange(-3, 4, dtype=np.int32)).view(np.float32)
+    x = np.float32([*near.ravel(), 0, -0.0, 3e38, -3e38, np.inf, -np.inf, np.nan])
+    content = quantize(dtype, scale, zero_point, x.size)
+    assert "kernel.round_away" in text(content, "kernels")
+    (codes,) = tosajit.compile(content)(x)
+    np.testing.assert_array_equal(codes, tosajit.compile(content, passes=WITHOUT)(x)[0])
+    np.testing.assert_array_equal(codes[: near.size], litert(content)(x)[0][: near.size])

@@ -33,7 +33,9 @@ def run(command, data=b""):
 @pytest.mark.parametrize("format", ["float32", "int8"])
 def test_kernels_match_the_reference(cpu, format):
     need_tools(cpu)
-    for case in ("first_layer", "winograd", "residual", "depthwise", "one_row", "matmul", "activation", "resize"):
+    products = ("first_layer", "winograd", "residual", "depthwise", "one_row", "matmul")
+    rows = ("top_k", "cumsum_rows", "softmax", "inverse_root", "arg_max_short_rows", "mean_long_columns")
+    for case in (*products, *rows, "activation", "resize"):
         content = CASES[case](format, 37)
         program = emulated.Program(content, cpu)
         inputs = [random(shape, dtype, i) for i, (dtype, shape) in enumerate(program.inputs)]
