@@ -75,7 +75,7 @@ def round_away(x: Vec) -> Vec:
 def _except(gauge: Vec, limit: float, careful: _Lanewise, quick: _Lanewise, x: Vec) -> Vec:
     """`quick` of x where the gauge is below the limit, and elsewhere `careful`, which is seldom computed.
 
-    The gauge is never much below 0, so one test of the sum of its registers finds any lane that reaches the limit.
+    One test of the sum of its registers finds any such lane. For that, a gauge with a finite limit is never negative.
     """
     first, *others = gauge.split(gauge.lanes if gauge.lanes % 8 else 8)
     may_reach = (~(sum(others, first) < limit / 2)).any()
@@ -120,11 +120,9 @@ def elu(x: Vec) -> Vec:
 def rsqrt(x: Vec, estimate: Vec) -> Vec:
     """From an estimate y of 8 bits: with e = x y^2 - 1, the root is y (1 - e / 2 + 3 e^2 / 8 - ...)."""
     excess = (x * estimate).fma(estimate, -1.0)
-
-    def refined(y: Vec) -> Vec:
-        return (y * excess).fma(excess.fma(3 / 8, -1 / 2), y)
-
-    return _except(excess, 1.0, lambda _: 1.0 / x.apply("math.sqrt"), refined, estimate)
+    step = estimate * excess  # which is not finite for 0, infinity, a subnormal or a negative x
+    quick = step.fma(excess.fma(3 / 8, -1 / 2), estimate)
+    return _except(step, math.inf, lambda _: 1.0 / x.apply("math.sqrt"), lambda y: y, quick)
 
 
 def _log_ratio(square: float) -> float:

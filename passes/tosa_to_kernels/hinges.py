@@ -15,6 +15,7 @@ from tosajit.dialects.kernel.expressions import constant
 _BYTES = np.arange(-128, 128)
 _NEAR = np.arange(-48, 49)  # the multipliers to try, around that of a fitted slope
 _OFFSETS = range(0, 256, 15)
+_ROUNDING_ERROR = 0.15  # a bound on its mean square, which is about 1 / 12
 
 
 @dataclass(frozen=True)
@@ -47,16 +48,15 @@ def as_hinge(entries: np.ndarray, x: Expr) -> Expr | None:
 
 
 def _slopes(table: np.ndarray) -> list[float] | None:
-    """On each side of the entry that is furthest from the chord. None if a side is not straight."""
+    """Of the two joined lines that fit best where the table is not clamped. None if they fit badly."""
     inner = np.flatnonzero((table > table.min()) & (table < table.max()))
     if inner.size < 4:
         return None
-    chord = np.interp(inner, inner[[0, -1]], table[inner[[0, -1]]])
-    bend = int(np.clip(np.abs(table[inner] - chord).argmax(), 1, inner.size - 2))
-    sides = inner[: bend + 1], inner[bend:]
-    fits = [np.polyfit(side, table[side], 1) for side in sides]
-    errors = [np.abs(np.polyval(fit, side) - table[side]).max() for fit, side in zip(fits, sides, strict=True)]
-    return [fit[0] for fit in fits] if max(errors) < 1 else None
+    distances = inner - inner[1:-1, None]  # from each possible bend
+    terms = np.stack([distances.clip(max=0), distances.clip(min=0), np.ones(distances.shape)], axis=1)
+    fits = np.linalg.solve(terms @ terms.swapaxes(1, 2), terms @ table[inner, None])
+    errors = np.square((fits * terms).sum(axis=1) - table[inner]).mean(axis=1)
+    return list(fits[errors.argmin(), :2, 0]) if errors.min() < _ROUNDING_ERROR else None
 
 
 def _longest_line(table: np.ndarray, bytes_: np.ndarray, slope: float, offset: int, shift: int) -> _Line:

@@ -1,9 +1,11 @@
 // RUN: tosajit opt %s --cpu x86-64-v3 --passes tosa-to-buffers,simplify-bodies | FileCheck %s
-// RUN: tosajit opt %s --cpu x86-64-v3 --passes 'tosa-to-buffers,simplify-bodies{sums=false}' | FileCheck %s --check-prefix TABLE
+// RUN: tosajit opt %s --cpu x86-64-v3 --passes 'tosa-to-buffers,simplify-bodies{sums=false}' | FileCheck %s --check-prefix HINGE
+// RUN: tosajit opt %s --cpu x86-64-v3 --passes 'tosa-to-buffers,simplify-bodies{sums=false hinges=false}' | FileCheck %s --check-prefix TABLE
 
 // CHECK-NOT: kernel.high_mul
 // CHECK: "kernel.mul"
 // CHECK: "kernel.arithmetic_right_shift"
+// HINGE: "kernel.hinge"
 // TABLE: "kernel.table"
 func.func @main(%x: tensor<64xi8>) -> tensor<64xi8> {
   %m = "tosa.const"() <{values = dense<1518500250> : tensor<1xi32>}> : () -> tensor<1xi32>
