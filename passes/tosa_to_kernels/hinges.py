@@ -15,6 +15,7 @@ from tosajit.dialects.kernel.expressions import constant
 _BYTES = np.arange(-128, 128)
 _NEAR = np.arange(-48, 49)  # the multipliers to try, around that of a fitted slope
 _OFFSETS = range(0, 256, 15)
+_COARSE = 12  # entries between the bends that are tried first
 _ROUNDING_ERROR = 0.15  # a bound on its mean square, which is about 1 / 12
 
 
@@ -52,11 +53,16 @@ def _slopes(table: np.ndarray) -> list[float] | None:
     inner = np.flatnonzero((table > table.min()) & (table < table.max()))
     if inner.size < 4:
         return None
-    distances = inner - inner[1:-1, None]  # from each possible bend
-    terms = np.stack([distances.clip(max=0), distances.clip(min=0), np.ones(distances.shape)], axis=1)
-    fits = np.linalg.solve(terms @ terms.swapaxes(1, 2), terms @ table[inner, None])
-    errors = np.square((fits * terms).sum(axis=1) - table[inner]).mean(axis=1)
-    return list(fits[errors.argmin(), :2, 0]) if errors.min() < _ROUNDING_ERROR else None
+
+    def fit(bend: int) -> tuple[float, list[float]]:
+        terms = np.stack([np.minimum(inner - bend, 0), np.maximum(inner - bend, 0), np.ones(inner.size)])
+        line = np.linalg.solve(terms @ terms.T, terms @ table[inner])
+        return np.square(line @ terms - table[inner]).mean(), list(line[:2])
+
+    bends = inner[1:-1]
+    near = min(bends[::_COARSE], key=fit)
+    error, slopes = min(map(fit, bends[abs(bends - near) < _COARSE]))
+    return slopes if error < _ROUNDING_ERROR else None
 
 
 def _longest_line(table: np.ndarray, bytes_: np.ndarray, slope: float, offset: int, shift: int) -> _Line:

@@ -7,7 +7,24 @@ import pytest
 
 import tosajit
 
-EDGES = [0.0, -0.0, 1.0, -1.0, 1e-42, -1e-42, 88.7, 88.8, -86.0, -200.0, math.pi, 1e7, 3e38, math.inf, -math.inf, math.nan]
+EDGES = [
+    0.0,
+    -0.0,
+    1.0,
+    -1.0,
+    1e-42,
+    -1e-42,
+    88.7,
+    88.8,
+    -86.0,
+    -200.0,
+    math.pi,
+    1e7,
+    3e38,
+    math.inf,
+    -math.inf,
+    math.nan,
+]
 MAGNITUDES = np.concatenate([np.geomspace(1e-30, 1e30, 3000), np.linspace(0, 12, 3000), np.linspace(12, 9000, 3000)])
 X = np.concatenate([MAGNITUDES, -MAGNITUDES, EDGES]).astype(np.float32)
 
