@@ -24,7 +24,7 @@ class Slot(IntEnum):
     """An array of pointers."""
     OUTPUTS = 4
     POOL = 5
-    """The threads, for a model that was compiled for several."""
+    """The pool and how many of its threads to use, for a model that was compiled for several."""
     TICKS = 6
     """A 64-bit counter for each step, for a model that was compiled for profiling."""
     FUEL = 7

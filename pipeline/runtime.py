@@ -20,7 +20,7 @@ from .host.locks import new_lock
 from .host.system import cores
 from .native.callbacks import Callback, with_callbacks
 from .native.code import NativeCode, aligned_bytes
-from .native.threads import Pool
+from .native.threads import MOST_THREADS, Team
 from .program import Program
 from .recipe import Recipe
 
@@ -48,7 +48,7 @@ class Frame:
 
     def __init__(self, model: "CompiledModel") -> None:
         program = self._program = model._program
-        self._keeps = model._code, model._pool, model._state, model._weights  # alive, since the slots point into them
+        self._keeps = model._code, model._team, model._state, model._weights  # alive, since the slots point into them
         self.arena = aligned_bytes(program.arena_bytes + model._threads * program.scratch_bytes)
         self.ticks = np.zeros(len(program.steps), np.int64)
         self._pointers = np.zeros(len(program.inputs) + len(program.outputs), np.uintp)
@@ -59,7 +59,7 @@ class Frame:
         slots[Slot.TICKS] = self.ticks.ctypes.data
         slots[Slot.INPUTS] = self._pointers.ctypes.data
         slots[Slot.OUTPUTS] = self._pointers.ctypes.data + 8 * len(program.inputs)
-        slots[Slot.POOL] = model._pool.address if model._pool else 0
+        slots[Slot.POOL] = model._team.address if model._team else 0
         self._status = slots[Slot.STATUS :].view(np.int32)
         self._bound: tuple[np.ndarray, ...] = ()
         entry: Any = model._code.function(ENTRY)
@@ -145,8 +145,8 @@ class CompiledModel:
             from .native import perf_map
 
             perf_map.add(self._code, program)
-        self._threads = min(threads, cores()) if program.threaded else 1
-        self._pool = Pool(self._code, self._threads) if program.threaded else None
+        self._threads = min(threads, cores(), MOST_THREADS) if program.threaded else 1
+        self._team = Team(self._code, self._threads) if program.threaded else None
         self._weights = np.array([block.ctypes.data for block in program.weights], np.uintp)
         self._idle: list[Frame] = []
         self._adopt(program)

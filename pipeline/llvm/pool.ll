@@ -1,4 +1,5 @@
-; The thread pool. It is linked into a model that is compiled for several threads; threads.py owns its memory.
+; The process's thread pool. This code is linked into each model that is compiled for several threads, and has no state
+; of its own: threads.py owns the memory.
 ;
 ; A job is one step, cut into a share for each thread, and each share into pieces. The caller publishes it by counting up
 ; the epoch. A thread works through its own share from the front, and then through what is left of the others from the
@@ -6,10 +7,13 @@
 ;
 ; A seat's claim is `epoch << 16 | back << 8 | front`, where the pieces from front to back are free. While it still bears
 ; the last epoch, all are. A job lasts until each piece is done, so whoever wins one may trust the job's fields.
+;
+; A job has as many threads as its model asked for. Workers beyond those sleep until a job needs them, and their claims
+; are brought up to date before any worker can see that job's number of threads.
 
 %Pool = type {
   i64, ptr, ptr, i64,       ; 0 epoch, 1 step, 2 frame, 3 tasks
-  i64, i64, i64, [9 x i64], ; 4 threads, 5 stopping, 6 pieces in a share
+  i64, i64, i64, [9 x i64], ; 4 threads in the job, 5 stopping, 6 pieces in a share
   i64, [15 x i64],          ; 8 pieces done, in all jobs
   i64, i64, [14 x i64],     ; 10 busy, 11 sleepers
   [16 x i64],               ; 13 mutex
@@ -17,6 +21,7 @@
   [0 x %Seat]               ; 15
 }
 %Seat = type { i64, ptr, i64, [13 x i64] } ; claim, pool, number
+%Team = type { ptr, i64 }                  ; pool, threads
 
 declare i64 @llvm.umin.i64(i64, i64)
 declare i32 @pthread_mutex_lock(ptr)
@@ -107,11 +112,9 @@ out:
 }
 
 ; Drain this thread's share and then the others. In a job of whole shares, only the caller looks at the others.
-define internal void @take_part(ptr %pool, i64 %epoch, i64 %thread) nounwind uwtable {
+define internal void @take_part(ptr %pool, i64 %epoch, i64 %thread, i64 %threads) nounwind uwtable {
 entry:
-  %threads.p = getelementptr %Pool, ptr %pool, i32 0, i32 4
   %pieces.p = getelementptr %Pool, ptr %pool, i32 0, i32 6
-  %threads = load i64, ptr %threads.p
   %pieces = load atomic i64, ptr %pieces.p monotonic, align 8
   %caller = icmp eq i64 %thread, 0
   %divided = icmp ugt i64 %pieces, 1
@@ -130,27 +133,63 @@ out:
   ret void
 }
 
-; Count up the epoch, and wake the workers that sleep.
-define i64 @tosajit_publish(ptr %pool) nounwind uwtable {
-  %last = atomicrmw add ptr %pool, i64 1 seq_cst
-  %sleepers.p = getelementptr %Pool, ptr %pool, i32 0, i32 11
-  %sleepers = load atomic i64, ptr %sleepers.p seq_cst, align 8
-  %awake = icmp eq i64 %sleepers, 0
-  br i1 %awake, label %out, label %wake
-wake:
+define internal void @wake(ptr %pool) nounwind uwtable {
   %mutex = getelementptr %Pool, ptr %pool, i32 0, i32 13
   %condition = getelementptr %Pool, ptr %pool, i32 0, i32 14
   call i32 @pthread_mutex_lock(ptr %mutex)
   call i32 @pthread_cond_broadcast(ptr %condition)
   call i32 @pthread_mutex_unlock(ptr %mutex)
+  ret void
+}
+
+; Set the number of threads, count up the epoch, and wake the workers if one that is needed sleeps.
+define internal i64 @publish(ptr %pool, i64 %threads) nounwind uwtable {
+entry:
+  %threads.p = getelementptr %Pool, ptr %pool, i32 0, i32 4
+  %sleepers.p = getelementptr %Pool, ptr %pool, i32 0, i32 11
+  %before = load atomic i64, ptr %threads.p monotonic, align 8
+  %last = load atomic i64, ptr %pool monotonic, align 8
+  %stamp = shl i64 %last, 16
+  br label %seats
+seats:
+  %seat = phi i64 [ %before, %entry ], [ %next, %admit ]
+  %joins = icmp ult i64 %seat, %threads
+  br i1 %joins, label %admit, label %count
+admit:
+  %claim = getelementptr %Pool, ptr %pool, i32 0, i32 15, i64 %seat, i32 0
+  store atomic i64 %stamp, ptr %claim monotonic, align 8
+  %next = add i64 %seat, 1
+  br label %seats
+count:
+  store atomic i64 %threads, ptr %threads.p release, align 8
+  atomicrmw add ptr %pool, i64 1 seq_cst
+  %sleepers = load atomic i64, ptr %sleepers.p seq_cst, align 8
+  %asleep = icmp ne i64 %sleepers, 0
+  %grown = icmp ugt i64 %threads, %before
+  %needed = or i1 %asleep, %grown
+  br i1 %needed, label %wake, label %out
+wake:
+  call void @wake(ptr %pool)
   br label %out
 out:
   %epoch = add i64 %last, 1
   ret i64 %epoch
 }
 
+; End the workers of a pool that no one calls any more.
+define void @tosajit_stop(ptr %pool) nounwind uwtable {
+  %threads.p = getelementptr %Pool, ptr %pool, i32 0, i32 4
+  %stopping.p = getelementptr %Pool, ptr %pool, i32 0, i32 5
+  store atomic i64 1, ptr %stopping.p seq_cst, align 8
+  atomicrmw add ptr %pool, i64 1 seq_cst
+  store atomic i64 -1, ptr %threads.p seq_cst, align 8
+  call void @wake(ptr %pool)
+  ret void
+}
+
 ; Run tasks 0 to %tasks of a step, in about %wanted pieces. If another caller has the pool, this one works alone.
-define void @tosajit_share(ptr %pool, ptr %step, ptr %frame, i64 %tasks, i64 %wanted) nounwind uwtable {
+define void @tosajit_share(ptr %team, ptr %step, ptr %frame, i64 %tasks, i64 %wanted) nounwind uwtable {
+  %pool = load ptr, ptr %team
   %busy = getelementptr %Pool, ptr %pool, i32 0, i32 10
   %taken = atomicrmw xchg ptr %busy, i64 1 acquire
   %ours = icmp eq i64 %taken, 0
@@ -162,7 +201,7 @@ publish:
   %step.p = getelementptr %Pool, ptr %pool, i32 0, i32 1
   %frame.p = getelementptr %Pool, ptr %pool, i32 0, i32 2
   %tasks.p = getelementptr %Pool, ptr %pool, i32 0, i32 3
-  %threads.p = getelementptr %Pool, ptr %pool, i32 0, i32 4
+  %threads.p = getelementptr %Team, ptr %team, i32 0, i32 1
   %pieces.p = getelementptr %Pool, ptr %pool, i32 0, i32 6
   %done.p = getelementptr %Pool, ptr %pool, i32 0, i32 8
   %threads = load i64, ptr %threads.p
@@ -177,8 +216,8 @@ publish:
   store ptr %frame, ptr %frame.p
   store i64 %tasks, ptr %tasks.p
   store atomic i64 %pieces, ptr %pieces.p monotonic, align 8
-  %epoch = call i64 @tosajit_publish(ptr %pool)
-  call void @take_part(ptr %pool, i64 %epoch, i64 0)
+  %epoch = call i64 @publish(ptr %pool, i64 %threads)
+  call void @take_part(ptr %pool, i64 %epoch, i64 0, i64 %threads)
   br label %wait
 wait:
   %spins = phi i64 [ 0, %publish ], [ %spun, %spin ], [ %spins, %yield ]
@@ -207,23 +246,41 @@ entry:
   %number.p = getelementptr %Seat, ptr %seat, i32 0, i32 2
   %pool = load ptr, ptr %pool.p
   %number = load i64, ptr %number.p
+  %threads.p = getelementptr %Pool, ptr %pool, i32 0, i32 4
   %stopping.p = getelementptr %Pool, ptr %pool, i32 0, i32 5
   %sleepers = getelementptr %Pool, ptr %pool, i32 0, i32 11
   %mutex = getelementptr %Pool, ptr %pool, i32 0, i32 13
   %condition = getelementptr %Pool, ptr %pool, i32 0, i32 14
   br label %look
 look:
-  %seen = phi i64 [ 0, %entry ], [ %seen, %spin ], [ %seen, %woken ], [ %epoch, %run ]
-  %spins = phi i64 [ 30000, %entry ], [ %spun, %spin ], [ 0, %woken ], [ 0, %run ]
+  %seen = phi i64 [ 0, %entry ], [ %seen, %spin ], [ %seen, %woken ], [ %seen, %called ], [ %epoch, %run ]
+  %spins = phi i64 [ 30000, %entry ], [ %spun, %spin ], [ 0, %woken ], [ 0, %called ], [ 0, %run ]
   %epoch = load atomic i64, ptr %pool acquire, align 8
   %idle = icmp eq i64 %epoch, %seen
   br i1 %idle, label %nothing, label %news
 news:
+  %threads = load atomic i64, ptr %threads.p acquire, align 8
   %stopping = load atomic i64, ptr %stopping.p monotonic, align 8
   %stay = icmp eq i64 %stopping, 0
-  br i1 %stay, label %run, label %out
+  br i1 %stay, label %job, label %out
+job:
+  %needed = icmp ult i64 %number, %threads
+  br i1 %needed, label %run, label %park
+park:
+  call i32 @pthread_mutex_lock(ptr %mutex)
+  br label %parked
+parked:
+  %wanted = load atomic i64, ptr %threads.p monotonic, align 8
+  %spare = icmp uge i64 %number, %wanted
+  br i1 %spare, label %rest, label %called
+rest:
+  call i32 @pthread_cond_wait(ptr %condition, ptr %mutex)
+  br label %parked
+called:
+  call i32 @pthread_mutex_unlock(ptr %mutex)
+  br label %look
 run:
-  call void @take_part(ptr %pool, i64 %epoch, i64 %number)
+  call void @take_part(ptr %pool, i64 %epoch, i64 %number, i64 %threads)
   br label %look
 nothing:
   %patient = icmp ult i64 %spins, 30000

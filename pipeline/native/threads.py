@@ -1,4 +1,4 @@
-"""The memory and the threads of the pool whose code is in pool.ll."""
+"""The memory and the threads of the process's one pool, whose code is in pool.ll."""
 
 import ctypes
 import os
@@ -6,46 +6,65 @@ import weakref
 
 import numpy as np
 
+from ..host.locks import new_lock
 from .code import NativeCode, aligned_bytes
 
+MOST_THREADS = 1024
+
 # Positions of 64-bit words in pool.ll's %Pool and %Seat.
-_THREADS = 4
-_STOPPING = 5
 _MUTEX = 48
 _CONDITION = 64
 _SEATS = 80
 _SEAT_WORDS = 16
 
 _libc = ctypes.CDLL(None)
-_pools: "weakref.WeakSet[Pool]" = weakref.WeakSet()
+_joining = new_lock()
+_living: "weakref.WeakSet[_Pool]" = weakref.WeakSet()
+"""The pool, for as long as a team has it."""
 
 
-class Pool:
-    """The caller and `threads - 1` native workers, which end when this object does."""
+class Team:
+    """A model's part of the pool: the caller and the first `threads - 1` workers. `code` is the model's."""
 
     def __init__(self, code: NativeCode, threads: int) -> None:
-        self._code = code
-        self._threads = threads
-        self._words = aligned_bytes(8 * (_SEATS + threads * _SEAT_WORDS), 128).view(np.uint64)
-        self._workers: list[ctypes.c_void_p] = []
+        with _joining:
+            self._pool = next(iter(_living), None) or _Pool(code)
+            self._pool.grow(threads)
+        self._words = np.array([self._pool.address, threads], np.uint64)
         self.address = self._words.ctypes.data
-        self._start()
-        _pools.add(self)
+
+
+class _Pool:
+    """Native workers, which end when this object does."""
+
+    def __init__(self, code: NativeCode) -> None:
+        self._code = code
+        self._work = ctypes.c_void_p(code.address("tosajit_work"))
+        self._words = aligned_bytes(8 * (_SEATS + MOST_THREADS * _SEAT_WORDS), 128).view(np.uint64)
+        self._workers: list[ctypes.c_void_p] = []
+        self._threads = 1
+        self.address = self._words.ctypes.data
+        self.restart()
+        _living.add(self)
         weakref.finalize(self, _stop, code, self._words, self._workers).atexit = False
 
-    def _start(self) -> None:
-        words = self._words
-        words[:] = 0
-        words[_THREADS] = self._threads
+    def restart(self) -> None:
+        """For memory in any state, and with no threads."""
+        threads = self._threads
+        self._threads = 1
+        self._words[: _SEATS + threads * _SEAT_WORDS] = 0
         self._workers.clear()
         _libc.pthread_mutex_init(self._pointer(_MUTEX), None)
         _libc.pthread_cond_init(self._pointer(_CONDITION), None)
-        work = ctypes.c_void_p(self._code.address("tosajit_work"))
-        for number in range(1, self._threads):
+        self.grow(threads)
+
+    def grow(self, threads: int) -> None:
+        for number in range(self._threads, threads):
+            self._threads = number + 1
             seat = _SEATS + number * _SEAT_WORDS
             worker = ctypes.c_void_p()
-            words[seat + 1 : seat + 3] = self.address, number
-            if _libc.pthread_create(ctypes.byref(worker), None, work, self._pointer(seat)) == 0:
+            self._words[seat + 1 : seat + 3] = self.address, number
+            if _libc.pthread_create(ctypes.byref(worker), None, self._work, self._pointer(seat)) == 0:
                 self._workers.append(worker)  # without it, the caller does its share
 
     def _pointer(self, word: int) -> ctypes.c_void_p:
@@ -53,16 +72,15 @@ class Pool:
 
 
 def _stop(code: NativeCode, words: np.ndarray, workers: list[ctypes.c_void_p]) -> None:
-    words[_STOPPING] = 1
-    code.function("tosajit_publish")(words.ctypes.data)
+    code.function("tosajit_stop")(words.ctypes.data)
     for worker in workers:
         _libc.pthread_join(worker, None)
 
 
-def _restart_all() -> None:
-    """A forked child has the pools' memory, in any state, and none of their threads."""
-    for pool in _pools:
-        pool._start()
+def _restart() -> None:
+    """A forked child has the pool's memory and none of its threads."""
+    for pool in _living:
+        pool.restart()
 
 
-os.register_at_fork(after_in_child=_restart_all)
+os.register_at_fork(after_in_child=_restart)

@@ -292,7 +292,7 @@ def test_the_cache_holds_no_definition(tmp_path, monkeypatch):
         for function in (lambda x, k=factor: x * k, tosa.lowering(lambda x, k=factor: x * k)):
             assert_same(compiled(alone(), function)(X), [X * factor])
         assert compiled(between(shape=()), lambda x, k=factor: x[:, :k])(X)[0].shape == (2, factor)
-    assert len(list(tmp_path.iterdir())) == 1
+    assert sum(b'"Program"' in entry.read_bytes() for entry in tmp_path.iterdir()) == 1
     with pytest.raises(tosajit.Error, match="Mine has no lowering"):
         tosajit.compile(alone())
     monkeypatch.setattr("tosajit.compiler.driver.build", None)

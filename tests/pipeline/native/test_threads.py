@@ -1,19 +1,17 @@
 """The native thread pool."""
 
 import ctypes
-import gc
 import multiprocessing
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 from layers import layer_input, weighted
 from models import Model
 from reference import assert_matches, random
+from samples import run_python
 
 import tosajit
 
@@ -58,7 +56,7 @@ def share(model, step, tasks, pieces):
     """Give the model's pool a job whose step is `step(thread, origin, begin, end)`."""
     callback = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)(lambda frame, *arguments: step(*arguments))
     run = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3, *[ctypes.c_int64] * 2)(model._code.address("tosajit_share"))
-    run(model._pool.address, callback, None, tasks, pieces)
+    run(model._team.address, callback, None, tasks, pieces)
 
 
 @pytest.mark.parametrize("threads", [2, 3, 7])
@@ -93,30 +91,61 @@ def test_a_slow_thread_is_relieved_of_the_rest_of_its_share(slow, monkeypatch):
     assert (counts[slow], counts[1 - slow]) == (16, 48)
 
 
-def thread_states():
-    return {
-        task.name: (task / "stat").read_text().rpartition(")")[2].split()[0]
-        for task in Path("/proc/self/task").iterdir()
-    }
-
-
-def eventually(condition):
-    return any(condition() or time.sleep(0.01) for _ in range(3000))
-
-
 @linux
-def test_workers_are_capped_by_the_cores_sleep_when_idle_and_end_with_the_model(monkeypatch):
-    monkeypatch.setattr(tosajit.runtime, "cores", lambda: 3)
-    gc.collect()
-    before = thread_states().keys()
-    model = tosajit.compile(network("int8"), threads=1000)
-    model(random((1, 30, 31, 32), "int8"))
-    workers = thread_states().keys() - before
-    assert len(workers) == 2
-    assert eventually(lambda: {thread_states()[worker] for worker in workers} == {"S"})
-    del model
-    gc.collect()
-    assert eventually(lambda: not workers & {task.name for task in Path("/proc/self/task").iterdir()})
+def test_one_pool_serves_all_models_sleeps_when_idle_and_ends_with_the_last(tmp_path):
+    (tmp_path / "model").write_bytes(network("int8"))
+    code = """if True:
+        import gc, sys, time, numpy as np, tosajit
+        from pathlib import Path
+
+        def states():
+            found = {task.name: (task / "stat").read_text() for task in Path("/proc/self/task").iterdir()}
+            return {name: stat.rpartition(")")[2].split()[0] for name, stat in found.items()}
+
+        def eventually(condition):
+            return any(condition() or time.sleep(0.01) for _ in range(3000))
+
+        tosajit.runtime.cores = lambda: 4
+        before = states().keys()
+        models = [tosajit.compile(sys.argv[1], threads=threads) for threads in (2, 1000, 3, 2)]
+        del models[0]
+        [model(np.zeros((1, 30, 31, 32), "int8")) for model in models]
+        workers = states().keys() - before
+        print(len(workers), eventually(lambda: {states()[worker] for worker in workers} == {"S"}))
+        del models
+        gc.collect()
+        print(eventually(lambda: not workers & {task.name for task in Path("/proc/self/task").iterdir()}))"""
+    tosajit.compile(tmp_path / "model", threads=2)
+    assert run_python(code, tmp_path / "model").split() == ["3", "True", "True"]
+
+
+def test_each_job_keeps_to_the_threads_of_its_model(monkeypatch):
+    monkeypatch.setattr(tosajit.runtime, "cores", lambda: 64)
+    models, calls = {threads: tosajit.compile(network("int8"), threads=threads) for threads in (1, 2, 3, 7)}, []
+    for threads in np.random.default_rng(0).choice([2, 3, 7], 300).tolist():
+        calls.clear()
+        share(models[threads], lambda *call: calls.append(call), 50, 20)
+        assert sorted(task for _, _, begin, end in calls for task in range(begin, end)) == list(range(50))
+        assert max(thread for thread, *_ in calls) < threads
+
+
+def test_a_worker_that_was_left_out_comes_back(monkeypatch):
+    monkeypatch.setattr(tosajit.runtime, "cores", lambda: 64)
+    few, many = (tosajit.compile(network("int8"), threads=threads) for threads in (2, 4))
+    for _ in range(5):
+        few(random((1, 30, 31, 32), "int8"))
+        all_there = threading.Barrier(4, timeout=30)
+        share(many, lambda *_, barrier=all_there: barrier.wait(), 4, 4)
+        assert not all_there.broken
+
+
+def test_callers_of_models_with_different_threads(monkeypatch):
+    monkeypatch.setattr(tosajit.runtime, "cores", lambda: 64)
+    x = random((1, 30, 31, 32), "int8")
+    models = [tosajit.compile(network("int8"), threads=threads) for threads in (1, 2, 5, 3)]
+    with ThreadPoolExecutor(3) as callers:
+        want, *others = callers.map(lambda model: model(x), models * 50)
+    assert all(same_bits(got, want) for got in others)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
