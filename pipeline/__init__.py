@@ -17,6 +17,7 @@ from .runtime import CompiledModel
 
 if TYPE_CHECKING:
     from . import tosa
+    from .graph import Graph, Node, Tensor
     from .tools.comparison import Comparison, Difference
     from .tools.profiling import KernelTime, Profile
 
@@ -28,12 +29,15 @@ __all__ = [
     "CustomNode",
     "Difference",
     "Error",
+    "Graph",
     "Interpreter",
     "KernelTime",
+    "Node",
     "NodeSupport",
     "OpResolverType",
     "Profile",
     "Quantization",
+    "Tensor",
     "TensorInfo",
     "build",
     "check",
@@ -54,8 +58,11 @@ __all__ = [
 _ON_DEMAND = {
     "Comparison": ".tools.comparison",
     "Difference": ".tools.comparison",
+    "Graph": ".graph",
     "KernelTime": ".tools.profiling",
+    "Node": ".graph",
     "Profile": ".tools.profiling",
+    "Tensor": ".graph",
     "tosa": ".tosa",
 }
 """The modules of the names that running a model does not need. They may import MLIR."""

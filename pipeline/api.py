@@ -16,7 +16,7 @@ from .host.files import AnyPath, write_file
 from .options import CustomOps, InputShapes, checked_shapes
 from .request import Request, Settings, options_of, takes_settings, watch_of
 from .runtime import CompiledModel
-from .sources import Model, read_source
+from .sources import Editable, Model, read_source
 
 if TYPE_CHECKING:
     from mlir import ir
@@ -31,7 +31,7 @@ def compile(model: Model, *, backends: Sequence[str] = ("jit",), **settings: Unp
     """Compile a model to native code for this machine.
 
     Args:
-        model: The path or the bytes of a TFLite model, a .tosa file or MLIR, or an `mlir.ir.Module`, left unchanged.
+        model: The path or the bytes of a TFLite model, a .tosa file or MLIR, or a `Graph` or an `mlir.ir.Module`.
         backends: Of `jit`, `tosa-ref` and `litert`. Each node runs on the first that supports it.
         threads: How many threads share each call, by default 1. Results do not depend on it.
         input_shapes: Shapes in place of the stored ones, by input name or position.
@@ -110,14 +110,20 @@ def lower(model: Model, to: str = "tosa", *, node: int | str | None = None, **se
 
 
 @mlir_libraries.in_use()
-def save(module: ir.Module, path: AnyPath, *, format: str | None = None) -> None:
-    """Write a module whole, as MLIR's `text`, `generic` form or `bytecode`, or as the standard `tosa` flatbuffer.
+def save(module: ir.Module | Editable, path: AnyPath, *, format: str | None = None) -> None:
+    """Write a module or a `Graph` as `tflite`, as MLIR's `text`, `generic` form or `bytecode`, or as standard `tosa`.
 
-    By default the suffixes `.tosa` and `.mlirbc` choose the last two, and any other gives text.
+    By default the suffixes `.tflite`, `.mlirbc` and `.tosa` choose, and any other gives text.
     """
     from .formats.saving import encode, format_of
 
-    write_file(path, encode(module, format or format_of(path)))
+    format = format or format_of(path)
+    if not isinstance(module, Editable):
+        write_file(path, encode(module, format))
+    elif format == "tflite":
+        write_file(path, read_source(module).content)
+    else:
+        write_file(path, encode(lower(module) if format == "tosa" else load(module), format))
 
 
 @takes_settings(without=("threads", "cache"))

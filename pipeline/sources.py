@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, runtime_checkable
 
 import webencodings
 
@@ -23,7 +23,7 @@ from .host.files import AnyPath
 if TYPE_CHECKING:
     from mlir import ir
 
-Model: TypeAlias = "AnyPath | bytes | bytearray | memoryview | ir.Module | Source"
+Model: TypeAlias = "AnyPath | bytes | bytearray | memoryview | ir.Module | Editable | Source"
 Kind = Literal["tflite", "tosa", "bytecode", "text"]
 
 
@@ -40,6 +40,8 @@ class Source:
     """Of that module."""
     node_indices: tuple[tuple[int, ...], ...] = ()
     """For each subgraph of an edited model, if its nodes' indices are no longer their positions in the file."""
+    memo: dict[bool, Any] | None = field(default=None, compare=False, repr=False)
+    """Where the reader keeps its records, for an owner that compiles the model many times."""
 
     @cached_property
     def digest(self) -> str:
@@ -57,6 +59,17 @@ class Source:
             raise (type(error)(f"{self.path}: {error}") if self.path else error) from None
 
 
+@runtime_checkable
+class Editable(Protocol):
+    """A `tosajit.Graph`."""
+
+    def _as_source(self) -> Source: ...
+
+
+def is_module(model: object) -> bool:
+    return "mlir.ir" in sys.modules and isinstance(model, sys.modules["mlir.ir"].Module)
+
+
 def read_source(model: Model) -> Source:
     """This imports no MLIR, so that a cache hit need not."""
     if isinstance(model, Source):
@@ -65,9 +78,11 @@ def read_source(model: Model) -> Source:
         return _classify(bytes(model), None)
     if isinstance(model, str | os.PathLike):
         return _classify(_read(os.fsdecode(model)), os.fsdecode(model))
-    if "mlir.ir" in sys.modules and isinstance(model, sys.modules["mlir.ir"].Module):
+    if isinstance(model, Editable):
+        return model._as_source()
+    if is_module(model):
         return _of_module(model)
-    raise InputError(f"expected a model as a path, bytes or an mlir.ir.Module, found {type(model).__name__}")
+    raise InputError(f"expected a model as a path, bytes, a Graph or an mlir.ir.Module, found {type(model).__name__}")
 
 
 def _read(path: str) -> bytes:

@@ -14,6 +14,7 @@ from .bench import bench
 from .build import build
 from .check import check
 from .compare import compare
+from .cut import cut
 from .demo import demo
 from .lower import lower
 from .opt import opt
@@ -29,7 +30,7 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, run, check, lower, opt, profile, compare, report, bench, build):
+for command in (demo, run, check, lower, opt, cut, profile, compare, report, bench, build):
     app.command()(command)
 
 

@@ -22,7 +22,9 @@ def encode(module: ir.Module, format: str) -> bytes:
     if format not in FORMATS:
         raise InputError(f"format: expected one of {', '.join(FORMATS)}, found {format!r}")
     if not isinstance(module, ir.Module):
-        raise InputError(f"expected an mlir.ir.Module, such as `lower` returns, found {type(module).__name__}")
+        raise InputError(
+            f"expected a Graph or an mlir.ir.Module, such as `lower` returns, found {type(module).__name__}"
+        )
     verify_stage(module)
     if format == "bytecode":
         module.operation.write_bytecode(stream := io.BytesIO())

@@ -2,6 +2,7 @@
 
 import ctypes
 import enum
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -11,11 +12,10 @@ from numpy.typing import ArrayLike
 from tosajit.dialects.errors import Error, ExecutionError, InputError
 from tosajit.dialects.signature import Signature
 
-from ..host.files import AnyPath
 from ..options import checked_passes, checked_shapes, checked_threads
 from ..request import DEFAULTS, refuse_unknown
 from ..runtime import Frame
-from ..sources import read_source
+from ..sources import Model, read_source
 from .details import Details, node_details
 from .model_file import ModelFile
 from .tensors import Shape, Tensors
@@ -55,8 +55,8 @@ class Interpreter:
 
     def __init__(
         self,
-        model_path: AnyPath | None = None,
-        model_content: bytes | None = None,
+        model_path: "Model | None" = None,
+        model_content: "Model | None" = None,
         experimental_delegates: Sequence[object] | None = None,
         num_threads: int | None = None,
         experimental_op_resolver_type: object = OpResolverType.AUTO,
@@ -100,6 +100,7 @@ class Interpreter:
             call = self._call = self._enter(self._main, {}).call
         if status := call():
             raise self._main.allocate().failure(status)
+        self._main.has_run = True
 
     def _enter(self, tensors: Tensors, shapes: dict[int, Shape]) -> Frame:
         """Make a subgraph ready to run with these input shapes, and hand it the resource variables."""
@@ -129,11 +130,15 @@ class Interpreter:
         self._main.set(tensor_index, value)
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> np.ndarray:
-        return self._subgraph(subgraph_index).array(tensor_index).copy()
+        """The first read of an inner tensor compiles the model again, to keep it."""
+        tensors = self._subgraph(subgraph_index)
+        if tensors.recover(operator.index(tensor_index)):
+            self._call = None
+        return tensors.array(tensor_index).copy()
 
     def tensor(self, tensor_index: int) -> Callable[[], np.ndarray]:
         """A function that gives a view of the tensor's memory."""
-        return lambda: self._main.array(tensor_index).view()
+        return lambda: self._main.view(tensor_index)
 
     def get_input_details(self) -> list[Details]:
         return list(map(self._main.details, self._main.outline.inputs))
@@ -207,6 +212,7 @@ class SignatureRunner:
         for name, value in inputs.items():
             self._tensors.set(self._inputs[name], value)
         frame.run()
+        self._tensors.has_run = True
         return {name: self._tensors.array(index).copy() for name, index in self._outputs.items()}
 
     def get_input_details(self) -> dict[str, Details]:

@@ -1,9 +1,8 @@
 """A TFLite file behind an `Interpreter`: read no further than it has to be, and compiled one subgraph at a time."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
-
-from tosajit.dialects.errors import ModelError
 
 from .. import api, cache
 from ..host import mlir_libraries
@@ -11,7 +10,7 @@ from ..host.locks import compiling
 from ..runtime import CompiledModel
 from ..sources import Source
 from ..tflite.outline import Outline
-from ..tflite.records import Subgraph
+from ..tflite.records import Model, Subgraph
 
 _COMPUTED_TYPES = ("float32", "int8", "uint8", "int16", "int32", "int64", "bool", "complex64")
 
@@ -20,19 +19,24 @@ class ModelFile:
     def __init__(self, source: Source, keep_all: bool, options: dict[str, Any]) -> None:
         """With `keep_all`, what each node computes is a result too. `options` are those of `compile`."""
         if source.kind != "tflite":
-            raise ModelError("expected a TFLite model, found IR, which has no tensor indices: use `tosajit.compile`")
-        self._source, self._keep_all, self._options = source, keep_all, options
-        self._graphs: list[Subgraph] | None = None
+            with mlir_libraries.in_use():
+                from ..compiler.loading import as_tflite
+
+                source = as_tflite(source)
+        self._source = replace(source, memo={})
+        self._keep_all = keep_all
+        self._options = options
         self.outlines = self._outlines()
 
-    @property
+    @cached_property
     def graphs(self) -> list[Subgraph]:
-        if self._graphs is None:
-            with compiling(), self._source.blamed():
-                from ..tflite import reader
+        return self._read(lossless=False).subgraphs
 
-                self._graphs = reader.read(self._source).subgraphs
-        return self._graphs
+    def _read(self, *, lossless: bool) -> Model:
+        with compiling(), self._source.blamed():
+            from ..tflite import reader
+
+            return reader.read(self._source, lossless=lossless)
 
     @compiling()
     def _outlines(self) -> tuple[Outline, ...]:
@@ -44,23 +48,26 @@ class ModelFile:
             cache.store({key: outlines})
         return outlines
 
-    def results(self, subgraph: int) -> tuple[int, ...]:
-        """The tensors that the compiled subgraph returns."""
-        outputs = self.outlines[subgraph].outputs
-        if not self._keep_all:
-            return outputs
+    def computed(self, subgraph: int) -> list[int]:
+        """The inner tensors that compiled code can return."""
         graph = self.graphs[subgraph]
-        computed = (i for node in graph.nodes for i in node.outputs if graph.tensors[i].dtype in _COMPUTED_TYPES)
-        return outputs + tuple(i for i in computed if i not in outputs)
+        return [i for i in graph.writers if graph.tensors[i].dtype in _COMPUTED_TYPES and i not in graph.outputs]
 
-    def compile(self, subgraph: int, shapes: dict[int, tuple[int, ...]]) -> CompiledModel:
+    def results(self, subgraph: int) -> tuple[int, ...]:
+        """The tensors that the compiled subgraph returns, unless more are asked for."""
+        return self.outlines[subgraph].outputs + tuple(self.computed(subgraph) if self._keep_all else ())
+
+    def compile(self, subgraph: int, shapes: dict[int, tuple[int, ...]], results: tuple[int, ...]) -> CompiledModel:
         """Any subgraph but the first is reached by its signature."""
-        key = self.outlines[subgraph].signatures[0].key if subgraph else None
-        if not self._keep_all:
-            return api.compile(self._source, input_shapes=shapes, signature=key, **self._options)
-        graphs = self.graphs.copy()
-        graphs[subgraph] = replace(graphs[subgraph], outputs=self.results(subgraph))
-        with mlir_libraries.in_use():
-            from ..tflite.importer import import_model
+        outline = self.outlines[subgraph]
+        source = self._source if results == outline.outputs else self._returning(subgraph, results)
+        key = outline.signatures[0].key if subgraph else None
+        return api.compile(source, input_shapes=shapes, signature=key, **self._options)
 
-            return api.compile(import_model(graphs, shapes, key), signature=key, **self._options)
+    @compiling()
+    def _returning(self, subgraph: int, results: tuple[int, ...]) -> Source:
+        from ..tflite.writer import as_source
+
+        graphs = self._read(lossless=True).subgraphs.copy()
+        graphs[subgraph] = replace(graphs[subgraph], outputs=results)
+        return as_source(Model(graphs))

@@ -26,11 +26,18 @@ class Tensors:
         self._file = file
         self.subgraph = subgraph
         self.outline = file.outlines[subgraph]
-        self._compile = lru_cache(_REMEMBERED_SHAPES)(lambda resized: file.compile(subgraph, dict(resized)))
+        self._compile = lru_cache(_REMEMBERED_SHAPES)(
+            lambda resized, results: file.compile(subgraph, dict(resized), results)
+        )
         self._outer = dict(self.outline.tensors)
         self._shapes: dict[int, Shape] = {}
         self._arrays: dict[int, np.ndarray] = {}
         self._variables: list[tuple[np.ndarray, np.ndarray]] = []
+        self._asked: tuple[int, ...] = ()
+        """The inner tensors that a script has read, which are results from then on."""
+        self._has_lent_input = False
+        self.has_run = False
+        """Whether the inputs are still those of the last run."""
         self.frame: Frame | None = None
         """None until allocated, and again after a resize."""
         self.resources: dict[str, np.ndarray] = {}
@@ -66,6 +73,7 @@ class Tensors:
             raise ExecutionError(f"tensor '{tensor.name}': expected a shape that fits {list(stated)}, {found}")
         if shape != self._shape(index):
             self._shapes[index], self.frame = shape, None
+            self.has_run = False
             self._arrays.pop(index, None)
 
     def allocate(self) -> Frame:
@@ -74,9 +82,15 @@ class Tensors:
             return self.frame
         inputs = self.outline.inputs
         resized = ((at, self._shape(i)) for at, i in enumerate(inputs) if self._shape(i) != self._tensor(i).shape)
-        model = self._compile(tuple(resized))
-        outputs, kept = list(map(_zeros, model.outputs)), {i: self._arrays[i] for i in inputs if i in self._arrays}
-        self._arrays = dict(zip(self._file.results(self.subgraph), outputs, strict=True))
+        results = self._file.results(self.subgraph) + self._asked
+        model = self._compile(tuple(resized), results)
+        kept = {i: self._arrays[i] for i in inputs if i in self._arrays}
+        outputs = list(map(_zeros, model.outputs))
+        if self.has_run:  # so nothing is resized, and views of the outputs stay valid
+            outputs = [
+                new if i in inputs else self._arrays.get(i, new) for i, new in zip(results, outputs, strict=True)
+            ]
+        self._arrays = dict(zip(results, outputs, strict=True))
         self._arrays |= dict(zip(inputs, map(_zeros, model.inputs), strict=True)) | kept
         self._shapes |= {index: array.shape for index, array in self._arrays.items()}
         self._find_state(model)
@@ -113,6 +127,24 @@ class Tensors:
         advice = "pass experimental_preserve_all_tensors=True"
         raise InputError(f"tensor {index} ('{tensor.name}') is no input or output, so it is not kept: {advice}")
 
+    def view(self, index: int) -> np.ndarray:
+        self._has_lent_input |= index in self.outline.inputs
+        return self.array(index).view()
+
+    def recover(self, index: int) -> bool:
+        """Make an inner tensor a result and repeat the last run, if that needs doing and must give the same values."""
+        is_repeatable = self.has_run and not (self._variables or self.resources or self._has_lent_input)
+        if index in self._arrays or not is_repeatable or index not in self._file.computed(self.subgraph):
+            return False
+        self._asked += (index,)
+        frame, self.frame = self.frame, None
+        try:
+            self.allocate().run()
+        except BaseException:
+            self._asked, self.frame = self._asked[:-1], frame
+            raise
+        return True
+
     def set(self, index: int, value: ArrayLike) -> None:
         array, tensor = self.array(index), self._tensor(index)
         if array is tensor.data:
@@ -120,6 +152,7 @@ class Tensors:
         if not (type(value) is np.ndarray and value.shape == array.shape and value.dtype == array.dtype):
             value = checked_input(value, TensorInfo(tensor.name, array.shape, array.dtype))
         array[...] = value
+        self.has_run = False
 
 
 def _zeros(info: TensorInfo) -> np.ndarray:

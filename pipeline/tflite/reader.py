@@ -36,6 +36,13 @@ _TABLE_BYTES = 1024
 
 def read(source: Source, *, lossless: bool = True) -> Model:
     """Constants are views of the content where they can be. Unless `lossless`, there is only what compiling needs."""
+    memo = {} if source.memo is None else source.memo
+    if lossless not in memo:
+        memo[lossless] = _read(source, lossless)
+    return memo[lossless]
+
+
+def _read(source: Source, lossless: bool) -> Model:
     with _reading("the model"), budget(len(source.content)):
         reader = _Reader(source.content, lossless)
         graphs = reader.subgraphs()

@@ -64,7 +64,7 @@ def test_what_is_no_file(tmp_path):
         (tmp_path, "expected a model file, found a folder"),
         (tmp_path / "saved", "found a TensorFlow SavedModel"),
         ("func.func @main() { return }", "expected a path, found a string of MLIR"),
-        (7, "expected a model as a path, bytes or an mlir.ir.Module, found int"),
+        (7, "expected a model as a path, bytes, a Graph or an mlir.ir.Module, found int"),
     ]:
         with pytest.raises(tosajit.Error, match=message):
             tosajit.compile(model)

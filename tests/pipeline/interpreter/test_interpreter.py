@@ -13,6 +13,7 @@ from reference import assert_same, random
 from samples import DIGITS, counter, dense, difference, lookup, recurrent, unsupported
 
 import tosajit
+from tosajit.tflite import reader
 
 X = random((1, 8), "int8")
 
@@ -276,6 +277,41 @@ def test_intermediate_tensors_on_request():
     ours.allocate_tensors()
     with pytest.raises(ValueError, match="pass experimental_preserve_all_tensors=True"):
         ours.get_tensor(3)
+
+
+def test_an_inner_tensor_is_kept_once_it_is_read():
+    ours = tosajit.Interpreter(DIGITS)
+    theirs = tosajit.Interpreter(DIGITS, experimental_preserve_all_tensors=True)
+    ours.allocate_tensors()
+    theirs.allocate_tensors()
+    scores = ours.get_output_details()[0]["index"]
+    view = ours.tensor(scores)()
+    first, second = (node["outputs"][0] for node in ours._get_ops_details()[:2])
+    for seed in range(2):
+        x = random((1, 8, 8, 1), "int8", seed)
+        assert_same(run(ours, x), run(theirs, x))
+        assert_same([ours.get_tensor(first), view], [theirs.get_tensor(first), theirs.get_tensor(scores)])
+
+    ours.set_tensor(ours.get_input_details()[0]["index"], -x)
+    with pytest.raises(ValueError, match="pass experimental_preserve_all_tensors=True"):
+        ours.get_tensor(second)
+
+
+def test_a_run_with_state_is_not_repeated_for_an_inner_tensor():
+    ours = tosajit.Interpreter(model_content=counter())
+    ours.allocate_tensors()
+    run(ours, np.float32([1, 2]))
+    with pytest.raises(ValueError, match="pass experimental_preserve_all_tensors=True"):
+        ours.get_tensor(2)
+
+
+def test_the_file_is_read_once_for_all_signatures(monkeypatch):
+    reads = []
+    monkeypatch.setattr(reader, "_read", lambda *given, read=reader._read: reads.append(given) or read(*given))
+    ours = tosajit.Interpreter(model_content=counter(), cache=False)
+    assert ours.get_signature_runner("add")(x=np.float32([1, 2]))["y"].tolist() == [11, 22]
+    assert ours.get_signature_runner("peek")(x=np.float32([1, 2]))["y"].tolist() == [11, 44]
+    assert len(reads) == 1
 
 
 def test_the_options_of_compile():
