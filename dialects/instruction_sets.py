@@ -86,8 +86,10 @@ class InstructionSet:
     """Whether a multiply-add can take one lane of a register as its scalar operand."""
     converts_half: str | None = None
     """The feature that turns vectors of float16 into float32."""
+    rescales_in_floats: str | None = None
+    """The feature that fuses a float multiply-add, where there is no instruction for the high half of a product."""
     converting_freely: tuple[str, ...] = ()
-    """The CPUs that do so on other pipes than those that multiply-add."""
+    """The CPUs that convert float16 on other pipes than those that multiply-add."""
     unused: Features = ()
     """What LLVM must not use, although a CPU's name may imply it."""
     skipped_in_llvm: tuple[str, ...] = ()
@@ -124,6 +126,7 @@ X86_64 = InstructionSet(
     word_dot=Dot.PMADDWD,
     by_lane=False,
     converts_half="f16c",
+    rescales_in_floats="fma",
     converting_freely=("znver2", "znver3", "znver4", "znver5", "znver6"),
     # Loop strength reduction would take most of the time, and the addressing modes leave it 1% to gain. A core that
     # reorders gains nothing from scheduling after register allocation.

@@ -20,6 +20,8 @@ class Tuning:
     """Pixels and channels."""
     strip: int | None = None
     winograd: bool | None = None
+    in_place: bool | None = None
+    """Whether an integer depthwise convolution reads its input where it lies."""
     fuse: bool = True
     """Whether its kernels may take in other layers, and be taken into theirs."""
     merge_pixels: bool = True

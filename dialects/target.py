@@ -62,6 +62,10 @@ class Target:
         return self.instruction_set.converts_half in self.features
 
     @property
+    def rescales_in_floats(self) -> bool:
+        return self.instruction_set.rescales_in_floats in self.features
+
+    @property
     def essentials(self) -> Target:
         """What IR records of it. A host has dozens of features that no kernel chooses by."""
         known = self.instruction_set.features

@@ -19,7 +19,9 @@ from .tosa_to_kernels.lower_bodies import LowerBodies
 from .tosa_to_kernels.merge_pixels import MergePixels
 from .tosa_to_kernels.merge_repeats import MergeRepeats
 from .tosa_to_kernels.pack_weights import PackWeights
+from .tosa_to_kernels.prune_channels import PruneChannels
 from .tosa_to_kernels.remove_dead_kernels import RemoveDeadKernels
+from .tosa_to_kernels.rescale_in_floats import RescaleInFloats
 from .tosa_to_kernels.rewrite_products import RewriteProducts
 from .tosa_to_kernels.simplify_bodies import SimplifyBodies
 from .tosa_to_kernels.to_buffers import TosaToBuffers
@@ -35,6 +37,8 @@ TOSA_TO_KERNELS = (
     Legalize,
     Fuse,
     MergeRepeats,
+    PruneChannels,
+    RescaleInFloats,
     ChooseWinograd,
     ChooseSchedules,
     LowerBodies,

@@ -40,7 +40,7 @@ def compile(model: Model, *, backends: Sequence[str] = ("jit",), **settings: Unp
         cpu: The CPU, where `target` is a triple.
         opt_level: 0 for plain loops, an independent and slow path; otherwise vector kernels.
         passes: What to run first: names of passes, and functions that change a module. Whatever remains follows.
-        schedule: By layer name, any of `tile`, `strip`, `winograd`, `fuse` and `merge_pixels`.
+        schedule: By layer name, any of `tile`, `strip`, `winograd`, `in_place`, `fuse` and `merge_pixels`.
         custom_ops: By operator, a function of NumPy arrays, or one that `tosajit.tosa.lowering` marks.
         cache: Whether to look in the disk cache and add to it, as is the default.
         dump_dir: A folder that gets one file for each stage.

@@ -11,10 +11,11 @@ Its ops are TOSA's elementwise ones under their own names, and these:
     zext, saturate                     an unsigned widening, and a saturating narrowing
     high_mul {value}                   (a * b + value) / 2^31 rounded down, plus c
     maximum_number, minimum_number     ignore NaN
-    divide, sqrt                       correctly rounded
     elu                                e^x - 1 below 0, and x from there on
     round_away                         of an f32 to an i32 within 2^24, with ties away from 0; NaN gives the lowest
     row_add, row_maximum, ...          in a `rowwise` kernel, the value combined over its row
+    divide, sqrt, fma                  correctly rounded
+    truncate                           a float that is known to fit an i32, rounded towards 0
 
 These last until `lower-bodies`:
 
@@ -116,6 +117,9 @@ class Expr:
         low, high = self.like(other).range
         return self.apply("bitwise_and", other, known=(0, high) if low >= 0 else None)
 
+    def is_above(self, other: Expr) -> Expr:
+        return self.apply("greater", other, element=I1)
+
     def at_least(self, bound: Expr | float) -> Expr:
         idle = not self.is_float and self.range[0] >= self.like(bound).range[1]
         return self if idle else self._monotonic("maximum", bound, np.maximum)
@@ -151,11 +155,11 @@ def load(ref: Ref) -> Expr:
 
 
 def parameter(values: ArrayLike, element: Element, shape: Shape) -> Expr:
-    """Integers in memory, even if they are one scalar, so that layers which differ only in them share a function."""
+    """Numbers in memory, even if they are one scalar, so that layers which differ only in them share a function."""
     array = np.asarray(values).astype(element.dtype)
-    low, high = int(array.min()), int(array.max())
+    low, high = array.min(), array.max()
     ref = Ref.constant(np.broadcast_to(array.flat[0] if low == high else array, shape), element)
-    return Expr("load", element, ref=ref, known=(low, high))
+    return Expr("load", element, ref=ref, known=None if element.is_float else (int(low), int(high)))
 
 
 def walk(root: Expr, *, users_first: bool = False) -> Iterator[Expr]:

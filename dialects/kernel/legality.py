@@ -5,22 +5,25 @@ from ..instruction_sets import Dot
 from ..target import Target
 from .computations import Depthwise, Matmul
 from .graph import Kernel
-from .schedules import WINOGRAD_POINTS, Rows, Schedule, Strips, Winograd, tiles
+from .schedules import WINOGRAD_POINTS, Columns, Rows, Schedule, Strips, Winograd, tiles
 
 _MOST_ROWS = 32
 _MOST_VECTORS = 16
 _MOST_UNROLLED = 16
+_MOST_TAPS = 49  # each has code of its own
 _LARGEST_WINOGRAD_TERM = 255 * 128 * 4  # an input times a weight, of which the integer form gives four times the sum
 
 
 def schedule_problem(kernel: Kernel, schedule: Schedule, target: Target) -> str | None:
     """What would work in its place, or None if it works. A tile that spills registers is slow, but works."""
     computation = kernel.computation
-    if not isinstance(computation, Depthwise if isinstance(schedule, Rows) else Matmul):
+    if not isinstance(computation, Depthwise if isinstance(schedule, Rows | Columns) else Matmul):
         return f"a {computation.name} cannot have the schedule {type(schedule).__name__.lower()}"
     if schedule.dot not in (dots := _dots(kernel, schedule, target)):
         return f"expected the dot {' or '.join(dots)} on {target.cpu}, found {schedule.dot}"
     if isinstance(schedule, Winograd) and (problem := winograd_problem(kernel, schedule.dot, schedule.patch)):
+        return problem
+    if isinstance(schedule, Columns) and (problem := columns_problem(kernel)):
         return problem
     if problem := tile_problem(kernel, schedule.dot, schedule.tile, target):
         return problem
@@ -51,6 +54,15 @@ def tile_problem(kernel: Kernel, dot: Dot, tile: tuple[int, int], target: Target
     pixels = f"{rows[0]} to {rows[-1]} pixels{f' in steps of {rows.step}' if rows.step > 1 else ''}"
     channels = ", ".join(map(str, columns if len(columns) <= 6 else [*columns[:4], "...", columns[-1]]))
     return f"expected a tile of {pixels} by {channels} channels on {target.cpu}, found {tile}"
+
+
+def columns_problem(kernel: Kernel) -> str | None:
+    window = kernel.window
+    if kernel.operands["input"].element is not I8 or not kernel.operands["weights"].is_constant:
+        return "reading in place needs constant weights and an input of 8 bits"
+    if window.cells > _MOST_TAPS or window.span(1) > _MOST_TAPS:
+        return f"reading in place needs a window of at most {_MOST_TAPS} taps, which spans no more columns"
+    return None
 
 
 def winograd_problem(kernel: Kernel, dot: Dot, patch: int) -> str | None:

@@ -22,6 +22,14 @@ class Rows(Schedule):
 
 
 @dataclass(frozen=True)
+class Columns(Schedule):
+    """For a depthwise convolution of integers: as `Rows`, but a dot's taps lie in a column, so no input is copied.
+
+    Packed weights are [panel, x, group of y, channel, y in group].
+    """
+
+
+@dataclass(frozen=True)
 class Strips(Schedule):
     """For a matmul: one panel of channels on one strip of output rows at a time.
 
@@ -48,7 +56,7 @@ class Winograd(Schedule):
 WINOGRAD_POINTS = {2: (1.0,), 4: (0.625, 1.5)}
 """By patch, with their negatives, 0 and infinity. Points either side of 1 keep the float error lowest."""
 
-SCHEDULES = (Rows, Strips, Winograd)
+SCHEDULES = (Rows, Columns, Strips, Winograd)
 
 
 @dataclass(frozen=True)

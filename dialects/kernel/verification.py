@@ -30,7 +30,7 @@ from .computations import (
 from .expressions import ROW_OPS, Expr, Rescale
 from .graph import Kernel, KernelGraph, nested, touched
 from .legality import schedule_problem
-from .schedules import Rows, Winograd, tiles
+from .schedules import Columns, Rows, Winograd, tiles
 from .views import Shape
 
 _UNARY = "bitwise_not logical_not abs negate clz ceil floor exp log sin cos tanh erf sigmoid reciprocal rsqrt sqrt elu"
@@ -39,7 +39,7 @@ _UNLOWERED = (
     *("identity", "clamp", "clamp_number", "rescale", "shifted_mul", "offset_negate", "rounding_shift_right"),
     *("interpolate", "checked_lookup"),
 )
-_CONVERSIONS = ("cast", "zext", "saturate", "round_away")
+_CONVERSIONS = ("cast", "zext", "saturate", "round_away", "truncate")
 _COMPARISONS = ("equal", "greater", "greater_equal")
 _ARITIES = {
     **dict.fromkeys((*ELEMENTWISE, "divide", "maximum_number", "minimum_number"), 2),
@@ -47,7 +47,7 @@ _ARITIES = {
     **dict.fromkeys((*_UNARY.split(), *_TABLES, *_CONVERSIONS, "identity", "check", "offset_negate"), 1),
     **dict.fromkeys(ROW_OPS, 1),
     "hinge": 2,
-    **dict.fromkeys(("select", "high_mul", "clamp", "clamp_number", "rescale"), 3),
+    **dict.fromkeys(("select", "fma", "high_mul", "clamp", "clamp_number", "rescale"), 3),
     **dict.fromkeys(("load", "const", "result"), 0),
 }
 _CHANGING_TYPE = (*_TABLES, *_CONVERSIONS, "rescale", "mul", "shifted_mul")
@@ -275,9 +275,10 @@ def _packed_shapes(kernel: Kernel) -> dict[str, Shape]:
     group, columns = schedule.dot.group, schedule.tile[1]
     panels = tiles(kernel.channels, columns)
     runs, length = window.runs(depth)
-    if isinstance(schedule, Rows):
+    if isinstance(schedule, Rows | Columns):
+        apart, grouped = window.size if isinstance(schedule, Rows) else window.size[::-1]
         shapes = {
-            "weights": (panels, window.size[0], tiles(window.size[1], group), columns, group),
+            "weights": (panels, apart, tiles(grouped, group), columns, group),
             "bias": (1, panels, columns),
         }
     elif isinstance(schedule, Winograd):

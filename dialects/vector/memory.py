@@ -43,6 +43,12 @@ class Memory:
         )
         return Memory(moved, self.element, Index.of(self.start.constant), self.constant)
 
+    def if_else(self, condition: ir.Value, other: Memory) -> Memory:
+        """Of two places that hold bytes, this one if the condition holds."""
+        kind = max(self.value.type, other.value.type, key=lambda kind: kind.shape)
+        choices = [pure("memref.view", [place.value, place.start.value], kind) for place in (self, other)]
+        return Memory(pure("arith.select", [condition, *choices], kind), self.element, Index(), self.constant)
+
     def load(self, lanes: int = 1) -> Vec:
         operands = [self.value, self.start.value]
         kind = vector_type(self.element, lanes)

@@ -1,4 +1,17 @@
 """Stage `kernels` to `vector`. Each computation or schedule has one registered generator."""
 
-from . import depthwise, fourier, indexing, maps, matmul, pool, reductions, rowwise, scan, top_k, winograd
+from . import (
+    depthwise,
+    depthwise_columns,
+    fourier,
+    indexing,
+    maps,
+    matmul,
+    pool,
+    reductions,
+    rowwise,
+    scan,
+    top_k,
+    winograd,
+)
 from .driver import KernelsToVector

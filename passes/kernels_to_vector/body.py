@@ -33,6 +33,8 @@ _OPS: dict[str, Callable[..., Vec]] = {
     "greater": operator.gt,
     "greater_equal": operator.ge,
     "select": select,
+    "fma": lambda a, b, c: a.apply("math.fma", b, c),
+    "truncate": lambda x: x.to(I32),
     "clz": lambda x: x.apply("math.ctlz"),
     "ceil": lambda x: x.apply("math.ceil"),
     "floor": lambda x: x.apply("math.floor"),
@@ -92,8 +94,7 @@ def _compute(code: Code, op: BodyOp, operands: list[Vec]) -> Vec:
         case "zext":
             return x.to(element, unsigned=True)
         case "saturate":
-            low, high = element.bounds
-            return x.at_least(low).at_most(high).to(element)
+            return code.primitives.saturate(x, element)
         case "high_mul":
             return code.primitives.high_mul(x, operands[1], operands[2], int(op.value))
         case "table":

@@ -34,8 +34,8 @@ def bias_of(kernel: Kernel) -> np.ndarray:
     return bias.values[None] if bias else np.zeros((1, kernel.channels), np.int32)
 
 
-def sum_range(kernel: Kernel) -> Range | None:
-    """Of integer sums with constant weights, over all inputs."""
+def channel_ranges(kernel: Kernel) -> np.ndarray | None:
+    """The least and the most of each channel's integer sums with constant weights, over all inputs, as [2, channel]."""
     element = kernel.operands["input"].element
     if element.is_float or not kernel.operands["weights"].is_constant:
         return None
@@ -45,7 +45,12 @@ def sum_range(kernel: Kernel) -> Range | None:
     low, high = (bound - zero_points(kernel)[0] for bound in element.bounds)
     least = bias_of(kernel) + low * positive + high * negative
     most = bias_of(kernel) + high * positive + low * negative
-    return int(least.min()), int(most.max())
+    return np.stack([least.min(0), most.max(0)])
+
+
+def sum_range(kernel: Kernel) -> Range | None:
+    ranges = channel_ranges(kernel)
+    return None if ranges is None else (int(ranges.min()), int(ranges.max()))
 
 
 def choose_dot(kernel: Kernel, target: Target) -> Dot:

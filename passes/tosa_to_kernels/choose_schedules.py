@@ -4,14 +4,25 @@ import difflib
 from dataclasses import dataclass, replace
 
 from tosajit.dialects.errors import InputError
-from tosajit.dialects.kernel import Depthwise, Kernel, KernelGraph, Matmul, Rows, Strips, Weighted, Winograd
-from tosajit.dialects.kernel.legality import schedule_problem
+from tosajit.dialects.kernel import (
+    Columns,
+    Depthwise,
+    Kernel,
+    KernelGraph,
+    Matmul,
+    Rows,
+    Schedule,
+    Strips,
+    Weighted,
+    Winograd,
+)
+from tosajit.dialects.kernel.legality import columns_problem, schedule_problem
 from tosajit.dialects.options import Options, Tuning
 from tosajit.dialects.target import Target
 from tosajit.passes.base import KernelPass
 
 from .arithmetic import choose_dot
-from .costs import depthwise_candidates
+from .depthwise_costs import column_candidates, row_candidates
 from .nests import common_nest, in_nest
 from .tuning import product_of, refuse
 
@@ -44,10 +55,11 @@ class ChooseSchedules(KernelPass):
                 tuning = replace(tuning, tile=self.tile, strip=self.strip)
             elif kernel.schedule:
                 return kernel
-            is_depthwise = isinstance(kernel.computation, Depthwise)
-            schedule = (
-                _rows(kernel, graph.target, tuning) if is_depthwise else _strips(kernel, graph.target, options, tuning)
-            )
+            schedule: Schedule
+            if isinstance(kernel.computation, Depthwise):
+                schedule = _depthwise(kernel, graph.target, tuning)
+            else:
+                schedule = _strips(kernel, graph.target, options, tuning)
             refuse(kernel, schedule_problem(kernel, schedule, graph.target))
             return replace(kernel, schedule=schedule)
 
@@ -60,9 +72,14 @@ def _nested(kernel: Kernel) -> Kernel:
     return in_nest(kernel, nest)
 
 
-def _rows(kernel: Kernel, target: Target, tuning: Tuning) -> Rows:
+def _depthwise(kernel: Kernel, target: Target, tuning: Tuning) -> Rows | Columns:
+    """Reading in place pays where a dot takes two taps, and a column has that many."""
     dot = choose_dot(kernel, target)
-    return Rows(dot, tuning.tile or min(depthwise_candidates(kernel.window, kernel.channels, dot, target)).tile)
+    pays = dot.group == 2 <= kernel.window.size[0] and not columns_problem(kernel)
+    in_place = pays if tuning.in_place is None else tuning.in_place
+    candidates = column_candidates if in_place else row_candidates
+    tile = tuning.tile or min(candidates(kernel.window, kernel.channels, dot, target)).tile
+    return Columns(dot, tile) if in_place else Rows(dot, tile)
 
 
 def _strips(kernel: Kernel, target: Target, options: Options, tuning: Tuning) -> Strips:
@@ -79,6 +96,9 @@ def _require_tunable(graph: KernelGraph, layer: str, tuning: Tuning) -> None:
     if tuning.winograd:
         needs = "Winograd's method"
         able = [kernel for kernel in kernels if isinstance(kernel.schedule, Winograd)]
+    elif tuning.in_place:
+        needs = "a depthwise input in place"
+        able = [kernel for kernel in kernels if isinstance(kernel.computation, Depthwise)]
     elif tuning.strip is not None:
         needs = "a strip"
         able = [kernel for kernel in kernels if isinstance(kernel.computation, Matmul)]
@@ -89,7 +109,8 @@ def _require_tunable(graph: KernelGraph, layer: str, tuning: Tuning) -> None:
     if layer not in known:
         nearest = difflib.get_close_matches(layer, known, cutoff=0)
         raise InputError(f"schedule: expected a layer that has a kernel, such as {', '.join(nearest)}; found {layer!r}")
-    if (tuning.winograd or tuning.tile or tuning.strip is not None) and not any(kernel in able for kernel in owned):
+    asks = tuning.winograd or tuning.in_place or tuning.tile or tuning.strip is not None
+    if asks and not any(kernel in able for kernel in owned):
         others = difflib.get_close_matches(layer, list(dict.fromkeys(kernel.owner for kernel in able)), cutoff=0)
         advice = f"as {', '.join(others)} can" if others else "and no layer here can"
         raise InputError(f"the schedule of {layer}: it has no kernel that can have {needs}, {advice}")

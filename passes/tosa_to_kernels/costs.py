@@ -1,12 +1,12 @@
 """The cost model: the cycles of each register tile and cache strip, from a kernel's shapes and the target."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 from tosajit.dialects.instruction_sets import Dot
-from tosajit.dialects.kernel import Window, floor_power_of_two, tiles
+from tosajit.dialects.kernel import Window, tiles
 from tosajit.dialects.kernel.computations import Pair
 from tosajit.dialects.target import Target
 
@@ -14,8 +14,8 @@ WORTH_CHANGING = 0.9
 """Another method must take less than this share of the plain one's cycles."""
 
 # The core. All times are in cycles.
-_LATENCY = 4.3  # of a multiply-add
-_PIPES = 2  # multiply-adds in a cycle, and as many loads
+LATENCY = 4.3  # of a multiply-add
+PIPES = 2  # multiply-adds in a cycle, and as many loads
 _TWO_PART_PIPES = 3  # for the instructions of a primitive that multiplies and adds apart
 _LOADS_TO_A_STALL = 12  # so many loads lose a cycle beside multiply-adds
 _VECTORS_TO_A_TIE = 50  # of two equal tiles, the narrower wins
@@ -31,7 +31,7 @@ _MEMORY_RATE = 5
 # Overheads.
 _FINISH_FLOAT = 1  # for each vector of results
 _FINISH_INTEGER = 3
-_START_TILE = 4
+START_TILE = 4
 _FIND_PIXEL = 2  # for each pixel of a tile that does not lie in one image row
 _START_STRIP = 20
 _SHARE_PIXEL = 20  # for each pixel of a strip that threads divide
@@ -40,6 +40,8 @@ _TRANSFORM = 3  # for each vector at each of Winograd's points
 _THREAD_COUNTS = (2, 2, 2, 2, 4, 4, 8)  # threaded code serves any number; these are the likely ones
 _MOST_ROWS = 8  # each may need an address register
 _MOST_VECTORS = 12
+_WHOLE_RUN = 3  # groups that need no loop
+_WHOLE_FLOAT_RUN = 9  # likewise, where a loop could not be unrolled by two
 _MOST_PATCHES_IN_A_ROW = 12
 
 
@@ -104,7 +106,7 @@ class Product:
             spilled = patches * patch_bytes / _SPILL_RATE * (patches * patch_bytes > target.l1_bytes)
             for rows, vectors in self._tiles(patches):
                 panels = tiles(self.channels, vectors * self.lanes)
-                one_point = self.depth // dot.group * self._turn_cycles(rows, vectors) + rows * vectors + _START_TILE
+                one_point = self.depth // dot.group * self._turn_cycles(rows, vectors) + rows * vectors + START_TILE
                 products = tiles(patches, rows) * panels * points * one_point
                 overlapped = max(products, fetch) + min(products, fetch) / 2
                 each = overlapped + patches * transforms + spilled
@@ -117,14 +119,11 @@ class Product:
         groups = tiles(length, self.dot.group)
         if self.target.by_lane:
             most = self.target.lanes(self.dot.operand) // self.dot.group
-        elif groups <= 3:
+        elif groups <= (_WHOLE_FLOAT_RUN if self.dot is Dot.FMA and groups % 2 else _WHOLE_RUN):
             most = groups
         else:
             most = 4 if rows == 1 else 2
         return next(count for count in (most, 4, 2, 1) if count <= most and groups % count == 0)
-
-    def for_one_thread(self) -> "Product":
-        return replace(self, threaded=False)
 
     def _tiles(self, pixels: int) -> Iterator[Pair]:
         """The rows and vectors that fit in the registers. One side is held while the other streams past it."""
@@ -151,12 +150,12 @@ class Product:
             share = dot.group * dot.operand.bytes / _NEON_BYTES
             loads = rows * share + vectors * 4 * share
             pairings = rows * (dot.rows - 1)
-            return max((products + pairings) / _PIPES, _LATENCY) + loads / _PIPES + 1
+            return max((products + pairings) / PIPES, LATENCY) + loads / PIPES + 1
         loads = vectors + rows
         if dot.instructions == 1:
-            busy = max(products / _PIPES, loads / _PIPES, _LATENCY)
+            busy = max(products / PIPES, loads / PIPES, LATENCY)
         else:
-            busy = max(products * dot.instructions / _TWO_PART_PIPES, loads / _PIPES)
+            busy = max(products * dot.instructions / _TWO_PART_PIPES, loads / PIPES)
         return busy + loads / _LOADS_TO_A_STALL + vectors / _VECTORS_TO_A_TIE
 
     def _tile_cycles(self, rows: int, vectors: int) -> float:
@@ -171,7 +170,7 @@ class Product:
         finding = _FIND_PIXEL * rows if width > 1 and width % rows else 0
         odd_stores = 0 if is_float else rows * (vectors.bit_count() - 1)
         finishing = rows * vectors * (_FINISH_FLOAT if is_float else _FINISH_INTEGER)
-        return products + (_START_TILE + finding + finishing + odd_stores)
+        return products + (START_TILE + finding + finishing + odd_stores)
 
     @property
     def _row_bytes(self) -> int:
@@ -229,31 +228,3 @@ class Product:
 def _best(product: Product) -> Candidate:
     """Networks repeat their shapes."""
     return min(product.candidates())
-
-
-_MOST_DEPTHWISE_PIXELS = 12
-_MOST_HELD_TAPS = 5
-_DEPTHWISE_FINISH_FLOAT = 0.5
-_DEPTHWISE_FINISH_INTEGER = 2
-_LOAD_PARAMETERS = 3  # for each vector of a depthwise tile
-
-
-def depthwise_candidates(window: Window, channels: int, dot: Dot, target: Target) -> Iterator[Candidate]:
-    """For one output row. Integers go two vectors at a time, which narrow into one store."""
-    width = window.outputs[1]
-    taps = min(tiles(window.size[1], dot.group), _MOST_HELD_TAPS)
-    chained = taps * _LATENCY if dot.instructions == 1 else 0
-    finish = _DEPTHWISE_FINISH_FLOAT if dot is Dot.FMA else _DEPTHWISE_FINISH_INTEGER
-    for vectors in (1, 2, 4):
-        columns = min(vectors * target.lanes(dot.accumulator), floor_power_of_two(channels))
-        for pixels in range(1, min(width, _MOST_DEPTHWISE_PIXELS) + 1):
-            registers = (pixels + taps) * vectors + 1 + dot.instructions
-            if registers > target.registers and pixels * vectors > 1:
-                continue
-            inputs = min(pixels * taps, (pixels - 1) * window.stride[1] + taps)
-            products = pixels * taps * vectors
-            loads = (taps + inputs) * vectors
-            window_row = max(products / _PIPES, loads / _PIPES, chained) + 1
-            finishing = pixels * (vectors + 1) * finish + _LOAD_PARAMETERS * vectors + _START_TILE
-            count = tiles(width, pixels) * tiles(channels, columns)
-            yield Candidate(count * (window.size[0] * window_row + finishing), (pixels, columns))

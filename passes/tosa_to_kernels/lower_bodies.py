@@ -1,7 +1,6 @@
 """The pass `lower-bodies`. Each integer carries its range, which removes clamps and checks that cannot trigger."""
 
 import math
-from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from tosajit.dialects.elements import I1, I32, I64, Element
@@ -11,7 +10,7 @@ from tosajit.dialects.options import Options
 from tosajit.passes.base import KernelPass
 
 from .arithmetic import sum_range
-from .rescaling import rescale
+from .rescaling import floor_of, rescale
 
 
 @dataclass(frozen=True)
@@ -25,19 +24,16 @@ class LowerBodies(KernelPass):
 
 
 def _lower(kernel: Kernel) -> Expr:
-    users = defaultdict(list)
-    for expr in kernel.ops:
-        for argument in expr.arguments:
-            users[argument].append(expr)
     lowered: dict[Expr, Expr] = {}
     for expr in kernel.ops:
         operands = [lowered[argument] for argument in expr.arguments]
         if expr.op == "result":
-            value = Expr("result", expr.element.in_registers, known=_result_range(kernel)).to(expr.element)
+            known = None if expr.is_float else _result_range(kernel)
+            value = Expr("result", expr.element.in_registers, known=known).to(expr.element)
         elif expr.ref and expr.op == "load":
             value = _load(expr.ref)
         elif isinstance(expr.value, Rescale):
-            value = rescale(expr, expr.value, operands[0], _floor(users[expr]))
+            value = rescale(expr, expr.value, operands[0], floor_of(kernel, expr))
         else:
             value = _op(expr, operands) if operands else expr
         lowered[expr] = value
@@ -63,13 +59,6 @@ def _load(ref: Ref) -> Expr:
     if value is not None and (value or not ref.element.is_float):  # records cannot tell 0.0 from -0.0
         return constant(value, ref.element)
     return Expr("load", ref.element, ref=ref, known=_entry_range(ref))
-
-
-def _floor(users: list[Expr]) -> int | None:
-    """The least value that every user of a result clamps it to."""
-    if not all(user.op == "clamp" for user in users):
-        return None
-    return min((user.arguments[1].range[0] for user in users), default=None)
 
 
 def _op(expr: Expr, operands: list[Expr]) -> Expr:

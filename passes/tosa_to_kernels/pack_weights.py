@@ -8,7 +8,7 @@ import numpy as np
 from tosajit.dialects.elements import F16, F32, I8, I16, Element
 from tosajit.dialects.errors import ModelError
 from tosajit.dialects.instruction_sets import Dot
-from tosajit.dialects.kernel import Kernel, KernelGraph, Packing, Ref, Schedule, Strips, Weighted, Winograd
+from tosajit.dialects.kernel import Columns, Kernel, KernelGraph, Packing, Ref, Schedule, Strips, Weighted, Winograd
 from tosajit.dialects.kernel.schedules import WINOGRAD_POINTS
 from tosajit.dialects.options import Options
 from tosajit.dialects.target import Target
@@ -48,6 +48,9 @@ class PackWeights(KernelPass):
         elif isinstance(schedule, Winograd):
             assert weights is not None
             stored, packing = _for_winograd(kernel, schedule, weights, packing)
+        elif isinstance(schedule, Columns):
+            assert weights is not None
+            stored = _for_columns(kernel, schedule, weights)
         else:
             stored, packing = _for_rows(kernel, schedule, weights, packing)
         panels = np.ascontiguousarray(_panels(bias, schedule.tile[1]).astype(schedule.dot.accumulator.dtype))
@@ -120,6 +123,12 @@ def _for_rows(kernel: Kernel, schedule: Schedule, weights: np.ndarray | None, pa
         stored = Ref.constant(packed.copy(), schedule.dot.operand, stored.buffer.layers)
     copies = schedule.dot is not Dot.FMA or kernel.window.span(1) > _WIDEST_DIRECT_WINDOW
     return stored, replace(packing, copies_input=copies)
+
+
+def _for_columns(kernel: Kernel, schedule: Columns, weights: np.ndarray) -> Ref:
+    turned = weights.reshape(*kernel.window.size, -1).swapaxes(0, 1).reshape(weights.shape)
+    packed = _pack(turned, kernel.window.size[1], schedule)[0]
+    return Ref.constant(packed.copy(), schedule.dot.operand, kernel.operands["weights"].buffer.layers)
 
 
 def _repair_operands(kernel: Kernel, target: Target) -> dict[str, Ref]:

@@ -5,11 +5,24 @@ from dataclasses import replace
 import numpy as np
 
 from tosajit.dialects.elements import I32, I48, I64
-from tosajit.dialects.kernel import Expr, Rescale, Shape
+from tosajit.dialects.kernel import Expr, Kernel, Rescale, Shape
 from tosajit.dialects.kernel.expressions import parameter
 
 
-def rescale(expr: Expr, rule: Rescale, x: Expr, floor: int | None) -> Expr:
+def rescaled(x: np.ndarray, multiplier: np.ndarray, shift: np.ndarray, double_round: bool) -> np.ndarray:
+    """The definition, for integers of 32 bits held in 64."""
+    nudge = np.where(double_round & (shift > 31), np.where(x < 0, -1 << 30, 1 << 30), 0)
+    return x * multiplier + (1 << shift - 1) + nudge >> shift
+
+
+def floor_of(kernel: Kernel, expr: Expr) -> int:
+    """The least value that every user of an integer clamps it to."""
+    users = [user for user in kernel.ops if expr in user.arguments]
+    low = expr.element.bounds[0]
+    return min((user.arguments[1].range[0] if user.op == "clamp" else low for user in users), default=low)
+
+
+def rescale(expr: Expr, rule: Rescale, x: Expr, floor: int) -> Expr:
     """`x` is its input, lowered. Below `floor` results do not matter, because a clamp follows."""
     factors = [argument.ref for argument in expr.arguments[1:] if argument.ref]
     multiplier, shift = np.broadcast_arrays(*(ref.distinct.astype(np.int64) for ref in factors))
@@ -23,7 +36,7 @@ def rescale(expr: Expr, rule: Rescale, x: Expr, floor: int | None) -> Expr:
     if x.element is not I48:
         x = x.to(I32, unsigned=rule.input_unsigned) - before
     # Double rounding sends negative ties down. If every negative result is clamped away, that needs no ops.
-    negatives = x.range[0] < 0 and after > max(low, low if floor is None or rule.output_unsigned else floor)
+    negatives = x.range[0] < 0 and after > max(low, low if rule.output_unsigned else floor)
     scaled = (
         _by_shift(x, multiplier, shift, after)
         or _by_high_product(x, multiplier, shift, after, rule.double_round, negatives, shape)

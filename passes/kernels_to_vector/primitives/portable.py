@@ -59,6 +59,10 @@ class Portable:
     def high_mul_register(self, a: Vec, b: Vec, addend: Vec, rounding: int) -> Vec:
         return ((a.to(I64) * b.to(I64) + rounding) >> 31).to(I32) + addend
 
+    def saturate(self, x: Vec, element: Element) -> Vec:
+        low, high = element.bounds
+        return x.at_least(low).at_most(high).to(element)
+
     def extreme(self, a: Vec, b: Vec, *, lowest: bool, ignore_nan: bool) -> Vec:
         """The maximum of floats, or with `lowest` the minimum. A comparison and a choice, which many CPUs do in one
         instruction, give the second operand if either is NaN."""

@@ -4,7 +4,7 @@ import functools
 import operator
 
 from tosajit.dialects import vector
-from tosajit.dialects.elements import I8, I32, I64
+from tosajit.dialects.elements import I8, I16, I32, I64, Element
 from tosajit.dialects.instruction_sets import Dot
 from tosajit.dialects.vector import Memory, Vec, concat, select
 
@@ -14,6 +14,7 @@ from .portable import Portable, bits_of, intrinsic, table_rows
 _FEATURES = {128: "sse4.1", 256: "avx2", 512: "avx512bw"}
 _PMADDWD = {128: "sse2.pmadd.wd", 256: "avx2.pmadd.wd", 512: "avx512.pmaddw.d.512"}
 _RSQRTPS = {128: "sse.rsqrt.ps", 256: "avx.rsqrt.ps.256"}
+_PACK = {256: "x86.avx2.packss{}", 512: "x86.avx512.packss{}.512"}
 _PSHUFB = {128: "ssse3.pshuf.b.128", 256: "avx2.pshuf.b", 512: "avx512.pshuf.b.512"}
 
 
@@ -57,6 +58,17 @@ class X86(Portable):
     def rsqrt_estimate_register(self, x: Vec) -> Vec:
         bits = 256 if x.lanes >= 8 and self.target.has("avx2") else 128
         return concat([intrinsic(f"x86.{_RSQRTPS[bits]}", [y], y.element, y.lanes) for y in x.split(bits // 32)])
+
+    def saturate(self, x: Vec, element: Element) -> Vec:
+        """Packing works within each 128 bits. LLVM would put the lanes in order after every step, and not just once."""
+        lanes = self.target.lanes(I32)
+        bits = self.target.vector_bits
+        if (x.element, element, x.lanes) != (I32, I8, 4 * lanes) or bits == 128 or not self._has_registers(bits):
+            return super().saturate(x, element)
+        parts = x.split(lanes)
+        halves = [intrinsic(_PACK[bits].format("dw"), pair, I16, 2 * lanes) for pair in (parts[:2], parts[2:])]
+        packed = intrinsic(_PACK[bits].format("wb"), halves, I8, 4 * lanes).bitcast(I32)
+        return packed.shuffle([4 * block + part for part in range(4) for block in range(lanes // 4)]).bitcast(I8)
 
     def table_register(self, entries: Memory, x: Vec) -> Vec:
         if self.target.lanes(I8) == 64 and self.target.has("avx512vbmi"):

@@ -91,3 +91,11 @@ def test_other_kernels(cpu, format):
 )
 def test_each_cpu_gets_its_own_instructions(cpu, case, format, instruction):
     assert re.search(instruction, tosajit.lower(CASES[case](format, 127), "asm", cpu=cpu))
+
+
+@pytest.mark.parametrize("cpu", ["haswell", "icelake-server", "cortex-a53", "cortex-a76"])
+@pytest.mark.parametrize("in_place", [False, True])
+def test_depthwise_with_and_without_a_copy(cpu, in_place):
+    schedule = {"DepthwiseConvolution2d:0": {"in_place": in_place}}
+    for case, size in (("depthwise", 2), ("depthwise", 27), ("depthwise_strided", 40), ("depthwise_dilated", 13)):
+        assert_matches(CASES[case]("int8_per_channel", size), target=tiled_like(cpu), schedule=schedule)
