@@ -72,7 +72,7 @@ class _Fuser:
                 host = by_root[seed.root] = seed
             cluster_of |= dict.fromkeys(seed.kernels, host)
         kept = (statement for statement in region if isinstance(statement, Control) or statement in by_root)
-        return [_merged(by_root[statement].kernels) if statement in by_root else statement for statement in kept]
+        return [_in_one_nest(by_root[statement].kernels) if statement in by_root else statement for statement in kept]
 
     def _seeds(self, kernels: list[Kernel]) -> list[_Cluster]:
         """An anchor keeps the ops that narrow its result. Else, of two convolutions that feed one ADD, the first would
@@ -122,10 +122,17 @@ def _size(kernel: Kernel) -> int:
     return sum(bool(expr.arguments) for expr in kernel.ops) + (not isinstance(kernel.computation, Map))
 
 
-def _merged(kernels: list[Kernel]) -> Kernel:
-    root = kernels[-1]
+def _in_one_nest(kernels: list[Kernel]) -> Kernel:
     if len(kernels) == 1:
-        return root
+        return kernels[0]
+    nest = common_nest(kernels)
+    assert nest
+    return in_nest(merged(kernels), nest)
+
+
+def merged(kernels: list[Kernel]) -> Kernel:
+    """The last one, with the bodies of the others in place of the loads of their results."""
+    root = kernels[-1]
     values: dict[Buffer, Expr] = {}
 
     def in_registers(expr: Expr) -> Expr:
@@ -134,13 +141,10 @@ def _merged(kernels: list[Kernel]) -> Kernel:
     for kernel in kernels:
         assert kernel.body
         values[kernel.output.buffer] = substitute(kernel.body, in_registers)
-    merged = replace(
+    return replace(
         anchor_of(kernels) or root,
         body=values[root.output.buffer],
         output=root.output,
         layers=tuple(dict.fromkeys(layer for kernel in kernels for layer in kernel.layers)),
         blamed=next((kernel.blamed for kernel in kernels if kernel.blamed), ""),
     )
-    nest = common_nest(kernels)
-    assert nest
-    return in_nest(merged, nest)

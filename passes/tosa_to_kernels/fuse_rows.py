@@ -3,12 +3,17 @@
 from dataclasses import dataclass, replace
 
 from tosajit.dialects.elements import F32
-from tosajit.dialects.kernel import Buffer, Expr, Kernel, KernelGraph, Map, Reduce, Ref, Rowwise, Space, Statement
+from tosajit.dialects.kernel import Expr, Kernel, KernelGraph, Map, Reduce, Ref, Rowwise, Space, Statement
+from tosajit.dialects.kernel.computations import Pair
 from tosajit.dialects.kernel.expressions import ROW_OPS, substitute
 from tosajit.dialects.options import Options
 from tosajit.passes.base import KernelPass
 
+from .fuse import merged
 from .nests import reduced_span
+
+_Group = dict[Statement, Kernel]
+"""Neighbouring kernels from the last one back, each with its form as a `rowwise` kernel."""
 
 
 @dataclass(frozen=True)
@@ -19,61 +24,55 @@ class FuseRows(KernelPass):
     """Shorter rows would each wait for their own reductions, which separate kernels overlap."""
     longest: int = 1 << 16
     """A longer row leaves the cache anyway, and threads could not share it."""
+    most_ops: int = 64
+    """In one kernel, since each sweep over a row computes most of them again."""
 
     def rewrite(self, graph: KernelGraph, options: Options) -> None:
         readers, writers = graph.readers(), graph.writers()
 
-        def can_join(kernel: Kernel, group: list[Kernel]) -> bool:
-            buffer = kernel.output.buffer
+        def stays_inside(output: Ref, group: _Group) -> bool:
+            """Whether only the group reads it, and each element in the row and at the place where it is computed."""
+            buffer = output.buffer
+            uses = {ref for kernel in group.values() for ref in kernel.reads if ref.buffer is buffer}
             is_private = buffer.space is Space.ARENA and len(writers[buffer]) == 1
-            return is_private and all(reader in group for reader in readers[buffer])
+            return is_private and uses == {output} and all(reader in group for reader in readers[buffer])
 
-        def longest_group(statements: list[Statement]) -> list[Kernel]:
-            """Of neighbours at the end."""
-            group: list[Kernel] = []
+        def last_group(statements: list[Statement]) -> _Group:
+            group: _Group = {}
+            shape = self._matrix(statements[-1])
             for kernel in reversed(statements):
-                if not isinstance(kernel, Kernel) or not options.tuning(kernel.owner).fuse:
+                if not shape or not isinstance(kernel, Kernel) or not options.tuning(kernel.owner).fuse:
                     break
-                if not (can_join(kernel, group) if group else self._can_end(kernel)) or not _merged([kernel, *group]):
+                rowwise = _as_rowwise(kernel, shape)
+                if not rowwise or (group and not stays_inside(rowwise.output, group)):
                     break
-                group.insert(0, kernel)
+                if sum(len(each.ops) for each in (rowwise, *group.values())) > self.most_ops:
+                    break
+                group[kernel] = rowwise
             return group
 
         for region in graph.regions():
             fused: list[Statement] = []
             while region:
-                group = longest_group(region)
-                merged = _merged(group) if any(isinstance(kernel.computation, Reduce) for kernel in group) else None
-                fused.append(merged or region[-1])
-                del region[-len(group) if merged else -1 :]
+                group = last_group(region)
+                if any(expr.op in ROW_OPS for kernel in group.values() for expr in kernel.ops):
+                    fused.append(merged(list(reversed(group.values()))))
+                    del region[-len(group) :]
+                else:
+                    fused.append(region.pop())
             region[:] = reversed(fused)
 
-    def _can_end(self, kernel: Kernel) -> bool:
-        output = kernel.output.view
-        is_map = isinstance(kernel.computation, Map) and not kernel.alone
-        return is_map and output.strides[-1:] == (1,) and self.shortest <= output.shape[-1] <= self.longest
-
-
-def _merged(kernels: list[Kernel]) -> Kernel | None:
-    """None unless each reads the others' results in the row, and at the place, where they were computed."""
-    root = kernels[-1]
-    shape = (root.output.view.size // root.output.shape[-1], root.output.shape[-1])
-    values: dict[Ref, Expr] = {}
-    for kernel in kernels:
-        if not (in_rows := _in_rows(kernel, shape)):
+    def _matrix(self, last: Statement) -> Pair | None:
+        """The number and the length of the rows of a group that ends with this, if one can."""
+        if not isinstance(last, Kernel) or not isinstance(last.computation, Map) or last.alone:
             return None
-        body, output = in_rows
-        body = substitute(body, lambda expr: values.get(expr.ref, expr) if expr.ref else expr)
-        values[output] = body
-    layers = tuple(dict.fromkeys(layer for kernel in kernels for layer in kernel.layers))
-    blamed = next((kernel.blamed for kernel in kernels if kernel.blamed), "")
-    merged = replace(root, computation=Rowwise(), body=body, output=output, layers=layers, blamed=blamed)
-    written: set[Buffer] = {kernel.output.buffer for kernel in kernels}
-    return None if any(ref.buffer in written for ref in merged.reads) else merged
+        output = last.output.view
+        fits = output.strides[-1:] == (1,) and self.shortest <= output.shape[-1] <= self.longest
+        return (output.size // output.shape[-1], output.shape[-1]) if fits else None
 
 
-def _in_rows(kernel: Kernel, shape: tuple[int, int]) -> tuple[Expr, Ref] | None:
-    """Its body and its output as matrices of this shape. What has one value for each row is broadcast along it."""
+def _as_rowwise(kernel: Kernel, shape: Pair) -> Kernel | None:
+    """Over a matrix of this shape. What has one value for each row is broadcast along it."""
     rows, length = shape
     body, size = kernel.body, kernel.output.view.size
     match kernel.computation:
@@ -87,11 +86,11 @@ def _in_rows(kernel: Kernel, shape: tuple[int, int]) -> tuple[Expr, Ref] | None:
     if not fits or not body:
         return None
     views = {ref: ref.view.reshape((rows, size // rows)) for ref in (*kernel.loads, kernel.output)}
-    matrices = {ref: ref.seen(view).broadcast(shape) for ref, view in views.items() if view}
-    if len(matrices) < len(views):
+    if not all(views.values()):
         return None
+    matrices = {ref: ref.seen(view).broadcast(shape) for ref, view in views.items()}
 
     def reshaped(expr: Expr) -> Expr:
         return replace(expr, ref=matrices[expr.ref]) if expr.ref and expr.op == "load" else expr
 
-    return substitute(body, reshaped), matrices[kernel.output]
+    return replace(kernel, computation=Rowwise(), body=substitute(body, reshaped), output=matrices[kernel.output])

@@ -15,8 +15,6 @@ from tosajit.dialects.kernel.expressions import constant
 _BYTES = np.arange(-128, 128)
 _NEAR = np.arange(-48, 49)  # the multipliers to try, around that of a fitted slope
 _OFFSETS = range(0, 256, 15)
-_COARSE = 12  # entries between the bends that are tried first
-_ROUNDING_ERROR = 0.15  # a bound on its mean square, which is about 1 / 12
 
 
 @dataclass(frozen=True)
@@ -49,20 +47,21 @@ def as_hinge(entries: np.ndarray, x: Expr) -> Expr | None:
 
 
 def _slopes(table: np.ndarray) -> list[float] | None:
-    """Of the two joined lines that fit best where the table is not clamped. None if they fit badly."""
-    inner = np.flatnonzero((table > table.min()) & (table < table.max()))
-    if inner.size < 4:
+    """Of what is not clamped, on each side of its bend. None if it is not two lines."""
+    inner = table[(table > table.min()) & (table < table.max())]
+    left, right = _straight_part(inner), _straight_part(inner[::-1])
+    if inner.size < 4 or left + right < inner.size:
         return None
+    bend = np.clip((left + inner.size - right) // 2, 2, inner.size - 2)
+    return [np.polyfit(np.arange(side.size), side, 1)[0] for side in (inner[:bend], inner[bend:])]
 
-    def fit(bend: int) -> tuple[float, list[float]]:
-        terms = np.stack([np.minimum(inner - bend, 0), np.maximum(inner - bend, 0), np.ones(inner.size)])
-        line = np.linalg.solve(terms @ terms.T, terms @ table[inner])
-        return np.square(line @ terms - table[inner]).mean(), list(line[:2])
 
-    bends = inner[1:-1]
-    near = min(bends[::_COARSE], key=fit)
-    error, slopes = min(map(fit, bends[abs(bends - near) < _COARSE]))
-    return slopes if error < _ROUNDING_ERROR else None
+def _straight_part(entries: np.ndarray) -> int:
+    """How many from the first on may be a rounded line, whose rises over any one distance differ by at most 1."""
+    for distance in (1, 2, 3, 5, 8, 13, 21, 34):
+        rises = entries[distance:] - entries[:-distance]
+        entries = entries[: distance + np.sum(np.maximum.accumulate(rises) - np.minimum.accumulate(rises) <= 1)]
+    return entries.size
 
 
 def _longest_line(table: np.ndarray, bytes_: np.ndarray, slope: float, offset: int, shift: int) -> _Line:
