@@ -1,6 +1,6 @@
 """A compiled model as plain data: all that the runtime needs, and all that the cache stores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -36,3 +36,14 @@ class Program:
     threaded: bool
     has_loops: bool
     """Whether it has one that could run for ever without calling back into Python."""
+    samples: int = 1
+    """The code runs once for each of this many equal parts of the inputs and outputs."""
+
+    def repeated(self, samples: int) -> "Program":
+        """For a batch, along the first axis."""
+
+        def stacked(infos: tuple[TensorInfo, ...]) -> tuple[TensorInfo, ...]:
+            return tuple(replace(info, shape=(samples * info.shape[0], *info.shape[1:])) for info in infos)
+
+        steps = tuple(replace(step, macs=samples * step.macs) for step in self.steps)
+        return replace(self, inputs=stacked(self.inputs), outputs=stacked(self.outputs), steps=steps, samples=samples)

@@ -1,8 +1,12 @@
 """All that it takes to make a compiled model again: in a later process, or on another machine."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
+
+from tosajit.dialects.errors import Error
+from tosajit.dialects.limits import limits
 
 from . import cache
 from .host import mlir_libraries
@@ -23,6 +27,44 @@ class Recipe:
     cached: bool = True
 
     def program(self, watch: Watch = _UNWATCHED) -> Program:
+        with suppress(Error):  # the whole batch's compilation will report it, with the shapes that the user gave
+            if looped := self._looped(watch):
+                return looped
+        return self._whole(watch)
+
+    def _looped(self, watch: Watch) -> Program | None:
+        """A batch as a loop over the program for one sample, if that gives the same results and is as fast."""
+        options = self.options
+        is_plain = not (options.passes or options.schedule or options.custom_ops or options.exported)
+        sizes = {shape[0] if shape and min(shape) > 0 else 1 for shape in self.input_shapes.values()}
+        if self.source.kind != "tflite" or not is_plain or len(sizes) != 1 or (samples := sizes.pop()) == 1:
+            return None
+        if (shapes := self._sample_shapes()) is None:
+            return None
+        program = replace(self, input_shapes=dict(shapes))._whole(watch).repeated(samples)
+        tensors = [info.bytes for info in program.inputs + program.outputs]
+        limits.check("tensor_bytes", max(tensors), "the size of an input or output")
+        limits.check("arena_bytes", sum(tensors) + program.arena_bytes + program.scratch_bytes, "a call's memory")
+        return None if any(step.fault for step in program.steps) else program
+
+    @compiling()
+    def _sample_shapes(self) -> tuple[tuple[int, tuple[int, ...]], ...] | None:
+        """The answer is cached, since reading the file would slow a warm start."""
+        shapes = {name: (1, *shape[1:]) for name, shape in self.input_shapes.items()}
+        signature = self.options.signature
+        key = self.cached and cache.key_of(self.source.digest, shapes, signature)
+        if key and (found := cache.fetch(key)):
+            return found[0]
+        from .tflite import reader, samples
+
+        graphs = reader.read(self.source, lossless=False).subgraphs
+        chosen = [graph for graph in graphs if signature is None or signature in (s.key for s in graph.signatures)]
+        answer = samples.sample_shapes(chosen[0 if signature is None else -1], shapes) if chosen else None
+        if key:
+            cache.store({key: (answer,)})
+        return answer
+
+    def _whole(self, watch: Watch) -> Program:
         """From the cache, unless the compilation is to be watched.
 
         No key can stand for a user's function, so a program is stored only if none ran while it was made.

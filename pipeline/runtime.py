@@ -18,6 +18,7 @@ from tosajit.dialects.signature import TensorInfo
 
 from .host.locks import new_lock
 from .host.system import cores
+from .native.batches import SampleLoop
 from .native.callbacks import Callback, with_callbacks
 from .native.code import NativeCode, aligned_bytes
 from .native.threads import MOST_THREADS, Team
@@ -90,6 +91,21 @@ class Frame:
         step = self._program.steps[status - 1]
         node = node_of(step.blamed)
         return ExecutionError(f"{f'node {node[1]} ({step.blamed})' if node else step.name}: {step.fault}")
+
+
+class _BatchFrame(Frame):
+    """For a program that runs once for each sample. Each thread that takes whole samples has a frame of its own."""
+
+    def __init__(self, model: "CompiledModel") -> None:
+        program = model._program
+        is_profiled = model._recipe and model._recipe.options.profiled  # which times one step after another
+        threads = 1 if is_profiled or program.samples < model._threads else model._threads
+        self._frames = [Frame(model) for _ in range(threads)]
+        lanes = [(frame.slots, frame._pointers) for frame in self._frames]
+        sizes = [info.bytes // program.samples for info in program.inputs + program.outputs]
+        self.call = loop = SampleLoop(model._code.address(ENTRY), model._team, lanes, program.samples, sizes)
+        self.ticks = self._frames[0].ticks
+        self._pointers = loop.starts
 
 
 def _interruptibly(native: Callable[[], int], slots: np.ndarray) -> int:
@@ -197,7 +213,7 @@ class CompiledModel:
         return CompiledModel(recipe.program(), self._asked_threads, recipe)
 
     def _frame(self) -> Frame:
-        return Frame(self)
+        return Frame(self) if self._program.samples == 1 else _BatchFrame(self)
 
     def _checked(self, positional: Sequence[ArrayLike], named: dict[str, ArrayLike]) -> list[np.ndarray]:
         values = self._in_order(positional, named) if named or len(positional) != len(self.inputs) else positional

@@ -30,13 +30,16 @@ class NativeCode:
 
     @compiling()
     def __init__(self, *objects: bytes) -> None:
-        llvm.initialize_native_target()
-        llvm.initialize_native_asmprinter()
-        machine = llvm.Target.from_default_triple().create_target_machine()
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine, use_lmm=True)
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(), use_lmm=True)
         for content in objects:
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(content))
         self._engine.finalize_object()
+
+    @classmethod
+    @compiling()
+    def of_text(cls, text: str) -> "NativeCode":
+        """From LLVM IR that calls no function outside it."""
+        return cls(_machine().emit_object(llvm.parse_assembly(text)))
 
     def address(self, name: str) -> int:
         return int(self._engine.get_function_address(name))
@@ -44,3 +47,9 @@ class NativeCode:
     def function(self, name: str) -> Callable[[int], int]:
         """A function from a pointer to an integer."""
         return _SIGNATURE(self.address(name))
+
+
+def _machine() -> llvm.TargetMachine:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.Target.from_default_triple().create_target_machine()

@@ -32,6 +32,7 @@ class Team:
             self._pool.grow(threads)
         self._words = np.array([self._pool.address, threads], np.uint64)
         self.address = self._words.ctypes.data
+        self.share = code.address("tosajit_share")
 
 
 class _Pool:

@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass
 from functools import cache
 from typing import Any
 
-import llvmlite.binding as llvm
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -134,5 +133,4 @@ def _tick() -> int:
 
 @cache
 def _counter() -> NativeCode:
-    machine = llvm.Target.from_default_triple().create_target_machine()
-    return NativeCode(machine.emit_object(llvm.parse_assembly(_READ_COUNTER)))
+    return NativeCode.of_text(_READ_COUNTER)
