@@ -121,10 +121,10 @@ class Interpreter:
 
     def resize_tensor_input(self, input_index: int, tensor_size: ArrayLike, strict: bool = False) -> None:
         sizes = np.asarray(tensor_size)
-        if sizes.ndim != 1 or sizes.dtype.kind not in "iuf" or (sizes % 1).any():
+        if sizes.ndim != 1 or sizes.dtype.kind not in "iuf" or (sizes.dtype.kind == "f" and (sizes % 1).any()):
             raise InputError(f"expected a shape as a list of integers, found {tensor_size!r}")
         self._call = None
-        self._main.resize(input_index, tuple(map(int, sizes)), strict)
+        self._main.resize(input_index, tuple(map(int, sizes.tolist())), strict)
 
     def set_tensor(self, tensor_index: int, value: ArrayLike) -> None:
         self._main.set(tensor_index, value)

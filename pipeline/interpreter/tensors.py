@@ -1,6 +1,5 @@
 """One subgraph's tensors as LiteRT's `Interpreter` shows them: by index, with shapes that can change."""
 
-import math
 import operator
 from functools import lru_cache
 
@@ -10,15 +9,15 @@ from numpy.typing import ArrayLike
 from tosajit.dialects.errors import ExecutionError, InputError
 from tosajit.dialects.signature import TensorInfo
 
-from ..native.code import aligned_bytes
 from ..runtime import CompiledModel, Frame, checked_input
 from ..tflite.records import Subgraph, Tensor
+from .allocations import Allocation, Allocations
 from .details import Details, scalar_type, tensor_details
 from .model_file import ModelFile
 
 Shape = tuple[int, ...]
 
-_REMEMBERED_SHAPES = 16
+_REMEMBERED_SHAPES = 16  # whose models stay loaded, however large they are
 
 
 class Tensors:
@@ -29,6 +28,7 @@ class Tensors:
         self._compile = lru_cache(_REMEMBERED_SHAPES)(
             lambda resized, results: file.compile(subgraph, dict(resized), results)
         )
+        self._allocations = Allocations()
         self._outer = dict(self.outline.tensors)
         self._shapes: dict[int, Shape] = {}
         self._arrays: dict[int, np.ndarray] = {}
@@ -66,11 +66,13 @@ class Tensors:
             expected = f"one of the inputs {list(self.outline.inputs)} or outputs {list(self.outline.outputs)}"
             raise ExecutionError(f"expected {expected}, found {index}")
         tensor = self._tensor(index)
-        stated, found = tensor.shape_signature or tensor.shape, f"found {list(shape)}"
-        if min(shape, default=0) < 0:
-            raise ExecutionError(f"tensor '{tensor.name}': expected sizes of 0 or more, {found}")
+        stated = tensor.shape_signature or tensor.shape
+        if shape and min(shape) < 0:
+            raise ExecutionError(f"tensor '{tensor.name}': expected sizes of 0 or more, found {list(shape)}")
         if strict and (len(shape) != len(stated) or any(a not in (-1, b) for a, b in zip(stated, shape, strict=True))):
-            raise ExecutionError(f"tensor '{tensor.name}': expected a shape that fits {list(stated)}, {found}")
+            raise ExecutionError(
+                f"tensor '{tensor.name}': expected a shape that fits {list(stated)}, found {list(shape)}"
+            )
         if shape != self._shape(index):
             self._shapes[index], self.frame = shape, None
             self.has_run = False
@@ -81,22 +83,22 @@ class Tensors:
         if self.frame:
             return self.frame
         inputs = self.outline.inputs
+        key = tuple(map(self._shape, inputs)), self._asked
+        allocation = self._allocations.get(key, self._new_allocation)
+        for index, array in self._arrays.items():
+            if index in inputs or self.has_run:  # then nothing is resized, and views of the outputs stay valid
+                allocation.adopt(index, array)
+        self._arrays = allocation.arrays.copy()
+        self._shapes |= allocation.shapes
+        self._find_state(allocation.model)
+        self.frame = allocation.frame
+        return self.frame
+
+    def _new_allocation(self) -> Allocation:
+        inputs = self.outline.inputs
         resized = ((at, self._shape(i)) for at, i in enumerate(inputs) if self._shape(i) != self._tensor(i).shape)
         results = self._file.results(self.subgraph) + self._asked
-        model = self._compile(tuple(resized), results)
-        kept = {i: self._arrays[i] for i in inputs if i in self._arrays}
-        outputs = list(map(_zeros, model.outputs))
-        if self.has_run:  # so nothing is resized, and views of the outputs stay valid
-            outputs = [
-                new if i in inputs else self._arrays.get(i, new) for i, new in zip(results, outputs, strict=True)
-            ]
-        self._arrays = dict(zip(results, outputs, strict=True))
-        self._arrays |= dict(zip(inputs, map(_zeros, model.inputs), strict=True)) | kept
-        self._shapes |= {index: array.shape for index, array in self._arrays.items()}
-        self._find_state(model)
-        self.frame = model._frame()
-        self.frame.bind([self._arrays[i] for i in inputs], outputs)
-        return self.frame
+        return Allocation(self._compile(tuple(resized), results), inputs, results)
 
     def _find_state(self, model: CompiledModel) -> None:
         """A resource variable is named `container:name`, and a variable tensor `main/7` or `g1/7`."""
@@ -153,7 +155,3 @@ class Tensors:
             value = checked_input(value, TensorInfo(tensor.name, array.shape, array.dtype))
         array[...] = value
         self.has_run = False
-
-
-def _zeros(info: TensorInfo) -> np.ndarray:
-    return aligned_bytes(math.prod(info.shape) * info.dtype.itemsize).view(info.dtype).reshape(info.shape)
