@@ -25,8 +25,8 @@ class State:
 Port = TensorInfo | State
 """What one argument or result is."""
 
-# The types that a caller may see in place of an element type: the same bits unsigned, or a widened result.
-_OUTSIDE = {"i8": ("uint8",), "i16": ("uint16",), "i32": ("uint32", "int64")}
+# The types that a caller may see in place of an element type: the same bits read otherwise, or a widened result.
+_OUTSIDE = {"i8": ("uint8",), "i16": ("uint16", "float16"), "i32": ("uint32", "int64")}
 
 
 def describe(function: ir.Operation, arguments: Sequence[Port], results: Sequence[Port]) -> None:

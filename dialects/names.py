@@ -60,6 +60,11 @@ _CONSTANTS = {
 _NAME = re.compile(r"(?:g(\d+)/)?\w+:(\d+)(?:\.\d+)?", re.ASCII)
 
 
+def newer_operator(code: int) -> str:
+    """The name of a built-in that our schema lacks."""
+    return {209: "STABLEHLO_CASE"}.get(code, f"BUILTIN_{code}")
+
+
 def layer_type(operator: str) -> str:
     """The layer type of a built-in operator, a custom operator's code or a fused activation."""
     words = re.findall(r"[A-Za-z0-9]+", operator)

@@ -26,6 +26,7 @@ from .attributes import array_of, element_type, from_attribute, to_attribute
 from .errors import ModelError
 from .limits import limits
 from .modules import body, functions, operations
+from .names import newer_operator
 from .signature import Quantization
 
 OPERATORS = frozenset(name for name in vars(schema.BuiltinOperator) if name.isupper()) | {"UNKNOWN", "ACTIVATION"}
@@ -34,12 +35,12 @@ STORED = "tfl.stored"
 
 _ELEMENTS = {
     "bool": "i1", "int4": "i4", "int8": "i8", "int16": "i16", "int32": "i32", "int64": "i64",
-    "uint8": "ui8", "uint16": "ui16", "uint32": "ui32", "uint64": "ui64",
+    "uint4": "ui4", "uint8": "ui8", "uint16": "ui16", "uint32": "ui32", "uint64": "ui64",
     "float16": "f16", "bfloat16": "bf16", "float32": "f32", "float64": "f64",
     "complex64": "complex<f32>", "complex128": "complex<f64>",
 }  # fmt: skip
 _DTYPES = {element: dtype for dtype, element in _ELEMENTS.items()}
-_QUANTIZABLE = {"int4": 4, "int8": 8, "uint8": 8, "int16": 16, "int32": 32}
+_QUANTIZABLE = {"int4": 4, "uint4": 4, "int8": 8, "uint8": 8, "int16": 16, "int32": 32}
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class TensorType:
         if self.dtype not in _QUANTIZABLE or not all(0 < scale < math.inf for scale in q.scales):
             encoding = {"scales": np.array(q.scales), "zero_points": np.array(q.zero_points), "axis": q.axis}
             return ir.RankedTensorType.get(shape, plain, to_attribute(encoding))
-        bits, signed = _QUANTIZABLE[self.dtype], self.dtype != "uint8"
+        bits, signed = _QUANTIZABLE[self.dtype], not self.dtype.startswith("u")
         low = -(1 << bits - 1) if signed else 0
         types = (int(signed), ir.IntegerType.get_signless(bits), ir.F32Type.get())
         bounds = (low, low + (1 << bits) - 1)
@@ -125,7 +126,7 @@ def operator_of(node: ir.Operation) -> str:
         case "tfl.custom":
             return str(from_attribute(node.attributes["code"]))
         case "tfl.unknown":
-            return f"BUILTIN_{from_attribute(node.attributes['code'])}"
+            return newer_operator(from_attribute(node.attributes["code"]))
         case "tfl.activation":
             return str(from_attribute(node.attributes["function"]))
     return str(node.name).removeprefix("tfl.").upper()

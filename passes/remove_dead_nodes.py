@@ -44,7 +44,7 @@ def _is_unused(op: ir.Operation) -> bool:
 
 
 def _calls(op: ir.Operation) -> bool:
-    return any(name.endswith("subgraph_index") for name, _ in op.attributes.items())
+    return any(name.endswith(("subgraph_index", "subgraph_indices")) for name, _ in op.attributes.items())
 
 
 def _touches_state(op: ir.Operation) -> bool:

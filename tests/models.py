@@ -75,9 +75,11 @@ class Model:
         if dtype is None:
             typed = isinstance(values, np.ndarray | np.generic)
             dtype = array.dtype.name if typed else {"f": "float32", "i": "int32", "b": "bool"}[array.dtype.kind]
-        if dtype == "int4":
+        if dtype in ("int4", "uint4"):
             nibbles = np.pad(array.ravel(), (0, array.size % 2)).astype(np.uint8) & 15
             return self.tensor(array.shape, dtype, q, name, (nibbles[::2] | nibbles[1::2] << 4).tobytes())
+        if dtype == "bfloat16":
+            return self.tensor(array.shape, dtype, q, name, array.astype("f4").ravel().view("u2")[1::2].tobytes())
         return self.tensor(array.shape, dtype, q, name, array.astype(dtype).tobytes())
 
     def add(self, operator, *inputs, dtype=None, q=None, shape=(), outputs=None, intermediates=(), **options):

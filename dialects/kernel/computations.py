@@ -161,8 +161,8 @@ class Scatter(Computation):
     roles = ("indices", "updates")
     dense_axes: ClassVar = {"updates": 1}
 
-    adds: bool = False
-    """Whether an update is added to its row instead."""
+    combiner: str = "replace"
+    """Or the op that makes the new row from the old one and the update."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ Its ops are TOSA's elementwise ones under their own names, and these:
     lookup {view}                      the entry at an i32 that is in range
     check {value}                      an index below that bound; any other fails the run and gives 0
     zext, saturate                     an unsigned widening, and a saturating narrowing
+    bitcast                            the same 32 bits as an f32 or an i32
     high_mul {value}                   (a * b + value) / 2^31 rounded down, plus c
     maximum_number, minimum_number     ignore NaN
     elu                                e^x - 1 below 0, and x from there on

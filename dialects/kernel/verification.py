@@ -39,7 +39,7 @@ _UNLOWERED = (
     *("identity", "clamp", "clamp_number", "rescale", "shifted_mul", "offset_negate", "rounding_shift_right"),
     *("interpolate", "checked_lookup"),
 )
-_CONVERSIONS = ("cast", "zext", "saturate", "round_away", "truncate")
+_CONVERSIONS = ("cast", "bitcast", "zext", "saturate", "round_away", "truncate")
 _COMPARISONS = ("equal", "greater", "greater_equal")
 _ARITIES = {
     **dict.fromkeys((*ELEMENTWISE, "divide", "maximum_number", "minimum_number"), 2),
@@ -173,6 +173,7 @@ def _verify_expression(expr: Expr) -> None:
     check(op in _ARITIES, f"expected an op of a body, found kernel.{op}")
     check(len(types) == _ARITIES[op], f"expected {_ARITIES[op]} operands for kernel.{op}, found {len(types)}")
     check(bool(expr.ref) == (op == "load" or op in _TABLES), f"expected a view on loads and tables alone, found {op}")
+    check(op != "bitcast" or {*types, expr.element} == {F32, I32}, "expected a bitcast between f32 and i32")
     if op in _COMPARISONS:
         fits = types[0] is types[1] and expr.element is I1
     elif op == "select":
@@ -225,6 +226,8 @@ def _expected_shapes(kernel: Kernel) -> dict[str, Shape]:
         case Gather() | Scatter() as indexing:
             rows, values = (output, shapes["values"]) if isinstance(indexing, Gather) else (shapes["updates"], output)
             check(len(rows) == len(values) == 3 and rows[::2] == values[::2], "expected [N, W, C] and [N, K, C]")
+            combiner = indexing.combiner if isinstance(indexing, Scatter) else "replace"
+            check(combiner in ("replace", *_COMBINERS[:4]), f"expected a scatter's combiner, found {combiner}")
             return {"indices": rows[:2]}
         case Scan():
             fits = len(output) == 3 and kernel.output.view.has_dense_rows(2)

@@ -7,7 +7,7 @@ not fit with an `UnsupportedError`, and folds when its operands are constants.
 # isort: skip_file
 from .control import cond_if, isolate_regions, while_loop
 from .elementwise import (
-    abs_, cast, ceil, clamp, clz, cos, equal, erf, exp, floor, log, maximum, minimum, mul, pow_,
+    abs_, bitcast, cast, ceil, clamp, clz, cos, equal, erf, exp, floor, log, maximum, minimum, mul, pow_,
     reciprocal, rescale, rsqrt, select, shift_right, sigmoid, sin, table, tanh,
 )  # fmt: skip
 from .layout import (

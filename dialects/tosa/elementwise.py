@@ -13,7 +13,7 @@ from ..errors import require
 from . import arithmetic
 from .arithmetic import ELEMENTWISE
 from .layout import broadcast_shape, widen, with_rank
-from .tensor import LOAN, OPERATORS, Tensor, Value, constant, emit, enumerator, exact_constant
+from .tensor import LOAN, OPERATORS, Tensor, Value, constant, custom, emit, enumerator, exact_constant
 
 
 def _alike(*values: Value) -> list[Tensor]:
@@ -122,6 +122,15 @@ def cast(x: Tensor, element: str) -> Tensor:
         if x.element == "i1" and element[0] == "f":
             return cast(cast(x, "i8"), element)
     return emit("cast", [x], x.shape, element, lambda a: arithmetic.cast(a, NUMPY_TYPES[element]))
+
+
+def bitcast(x: Tensor) -> Tensor:
+    """The bits of an f32 as an i32, or the reverse. TOSA has no such op, so it is a `tosa.custom`."""
+    require(x.element in ("f32", "i32"), f"expected f32 or i32 to take the bits of, found {x.element}")
+    element = "i32" if x.is_float else "f32"
+    if x.data is not None:
+        return constant(x.data.view(NUMPY_TYPES[element]), element, x.layer)
+    return custom("bitcast", [x], [(x.shape, element)])[0]
 
 
 def clamp(x: Tensor, low: float, high: float, ignore_nan: bool = False) -> Tensor:

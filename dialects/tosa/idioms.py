@@ -4,15 +4,21 @@ Exported TOSA holds these spellings. The pass `find-idioms` builds each again to
 """
 
 import math
+import operator
+from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..elements import Element
-from .elementwise import cast, clamp, equal, exp, floor, select
+from ..limits import spend_briefly
+from .elementwise import cast, clamp, equal, exp, floor, maximum, minimum, select
 from .layout import around, broadcast_to, gather, pad, reshape, scatter, slice_axis
 from .loops import blank, repeat, take
 from .reductions import reduce
 from .tensor import Tensor, arange, constant, emit
+
+Combine = Callable[[Tensor, Tensor], Tensor]
 
 _LONGEST_LIST = 1 << 12  # of indices that is stored
 
@@ -24,29 +30,33 @@ def quotient(a: Tensor, b: Tensor) -> Tensor:
     return select(equal(whole * b, a), whole, estimate)
 
 
-def quantize(x: Tensor, scale: float, zero_point: int, element: str) -> Tensor:
+def quantize(x: Tensor, scale: ArrayLike, zero_point: ArrayLike, element: str) -> Tensor:
     """x / scale in float32 with ties away from zero, plus the zero point, saturated. NaN gives the lowest code.
+    Arrays, of one shape that broadcasts with x, give each channel its own pair.
 
     An estimate that is right or one too low is corrected by comparing x with the least float32 of the next code.
     """
     low, high = Element(element).bounds
-    has_inverse = scale > 2**-126  # in float32
-    steps = floor(x * (1 / scale) if has_inverse else x * 2.0**64 * (2**-64 / scale)) + (zero_point - low)
+    scales, zero_points = np.asarray(scale), np.asarray(zero_point)
+    has_inverse = scales.min() > 2**-126  # in float32
+    steps = floor(x * (1 / scales) if has_inverse else x * 2.0**64 * (2**-64 / scales)) + (zero_points - low)
     estimate = cast(clamp(steps, 0, high - low - 1, ignore_nan=True), "i32")
-    thresholds = constant(_thresholds(scale, np.arange(low + 1, high + 1) - zero_point).reshape(1, -1, 1))
-    threshold = reshape(gather(thresholds, reshape(estimate, (1, -1))), x.shape)
+    spend_briefly(4 * scales.size * (high - low), "the thresholds between codes")
+    thresholds = _thresholds(scales.reshape(-1, 1), np.arange(low + 1, high + 1) - zero_points.reshape(-1, 1))
+    index = estimate + np.arange(scales.size).reshape(scales.shape) * (high - low) if scales.size > 1 else estimate
+    threshold = reshape(gather(constant(thresholds.reshape(1, -1, 1)), reshape(index, (1, -1))), x.shape)
     return cast(estimate + cast(x >= threshold, "i32") + low, element)
 
 
 @np.errstate(all="ignore")
-def _thresholds(scale: float, steps: np.ndarray) -> np.ndarray:
+def _thresholds(scale: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """For each number of steps, the least float32 that is rounded to it or higher."""
     tie = steps - 0.5
     x = (tie * scale).astype(np.float32)
     for _ in range(3):
         x = np.nextafter(x, np.float32(-np.inf))
     for _ in range(6):
-        ratio = x / np.float32(scale)
+        ratio = x / scale.astype(np.float32)
         x = np.where(np.where(tie > 0, ratio < tie, ratio <= tie), np.nextafter(x, np.float32(np.inf)), x)
     return x
 
@@ -69,13 +79,23 @@ def running_sum(x: Tensor) -> Tensor:
     return x
 
 
-def scatter_add(values: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
-    """Like SCATTER on one batch, but each update is added to its row, and indices may repeat."""
+COMBINERS: dict[str, Combine] = {
+    "add": operator.add,
+    "mul": operator.mul,
+    "maximum": maximum,
+    "minimum": minimum,
+    "replace": lambda _, update: update,
+}
+"""Those that `scatter_in_order` has a kernel for."""
+
+
+def scatter_in_order(combine: Combine, values: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    """Like SCATTER on one batch, but indices may repeat, and each update in turn is combined with its row."""
 
     def step(i: Tensor, carried: list[Tensor]) -> list[Tensor]:
         indices, updates, values = carried
         index = reshape(take(reshape(indices, (-1,)), i), (1, 1))
-        return [indices, updates, scatter(values, index, gather(values, index) + gather(updates, i))]
+        return [indices, updates, scatter(values, index, combine(gather(values, index), gather(updates, i)))]
 
     return repeat(indices.size, step, [indices, updates, values])[-1]
 

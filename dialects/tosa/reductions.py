@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..attributes import element_type
+from ..attributes import NUMPY_TYPES, element_type
 from ..errors import require
 from .layout import normalize_axis, reshape, slice_
 from .tensor import Shape, Tensor, constant, emit, enumerator, i32
@@ -80,6 +80,8 @@ def matmul(a: Tensor, b: Tensor, zero_points: Sequence[int] = (0, 0)) -> Tensor:
     require(a.shape[::2] == b.shape[:2], f"cannot multiply {list(a.shape)} by {list(b.shape)}")
     shape = (*a.shape[:2], b.shape[2])
     element = _ACCUMULATORS.get(a.element, a.element)
+    if not a.shape[2]:  # a sum of no products
+        return constant(np.broadcast_to(NUMPY_TYPES[element].type(0), shape), element)
     return emit("matmul", [a, b, *_zero_points((a, b), zero_points)], shape, element)
 
 

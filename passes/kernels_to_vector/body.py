@@ -91,6 +91,8 @@ def _compute(code: Code, op: BodyOp, operands: list[Vec]) -> Vec:
     match op.name:
         case "cast":
             return _cast(x, element)
+        case "bitcast":
+            return x.bitcast(element)
         case "zext":
             return x.to(element, unsigned=True)
         case "saturate":

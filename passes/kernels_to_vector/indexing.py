@@ -4,7 +4,7 @@ from tosajit.dialects import vector
 from tosajit.dialects.kernel import Gather, Scatter
 from tosajit.dialects.vector import Index, Memory, Vec, unravel
 
-from .body import checked
+from .body import apply, checked
 from .code import Code, generates, sweep
 from .scratch import copy
 
@@ -29,12 +29,17 @@ def scatter(code: Code, computation: Scatter) -> None:
     batches, rows, channels = code.form.output.shape
     with code.tasks(batches) as batch, vector.loop(code.views[0].shape[1]) as row:
         index = checked(code, _at(code, 0, batch, row).load(), rows).index()
-        (_add if computation.adds else copy)(code, _at(code, 1, batch, row), _at(code, 2, batch, index), channels)
+        source, destination = _at(code, 1, batch, row), _at(code, 2, batch, index)
+        if computation.combiner == "replace":
+            copy(code, source, destination, channels)
+        else:
+            _combine(code, computation.combiner, source, destination, channels)
 
 
-def _add(code: Code, source: Memory, destination: Memory, count: int) -> None:
-    def add_vector(start: Index, lanes: int, _: list[Vec]) -> list[Vec]:
-        (destination + start).store((destination + start).load(lanes) + (source + start).load(lanes))
+def _combine(code: Code, combiner: str, source: Memory, destination: Memory, count: int) -> None:
+    def combine_vector(start: Index, lanes: int, _: list[Vec]) -> list[Vec]:
+        row = destination + start
+        row.store(apply(code, combiner, row.load(lanes), (source + start).load(lanes)))
         return []
 
-    sweep(count, 2 * code.target.lanes(source.element), [], add_vector)
+    sweep(count, 2 * code.target.lanes(source.element), [], combine_vector)

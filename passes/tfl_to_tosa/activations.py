@@ -1,6 +1,7 @@
 """Activation functions."""
 
 import math
+from functools import partial
 
 import numpy as np
 from mlir import ir
@@ -11,6 +12,7 @@ from tosajit.dialects.tosa import Tensor, idioms
 
 from . import tables
 from .fixed_point import divide_by_power_of_two
+from .halves import rounded
 from .node import Node
 from .operands import Format, Operand
 from .quantization import Rounding, centre, fixed_point, quantize_constant, requantize, rescale, saturate
@@ -119,6 +121,8 @@ def elu(node: Node, x: Operand) -> Tensor:
 
 @lowers("GELU", types=(*FLOAT, *QUANTIZED))
 def gelu(node: Node, x: Operand) -> Tensor:
+    if node.stated[0].dtype == "float16":
+        return _gelu_in_float16(x, node.option("approximate", False))
     root_half, root_two_over_pi = math.sqrt(1 / 2), math.sqrt(2 / math.pi)
     if node.option("approximate", False):
         if x.is_float:  # (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative u
@@ -129,6 +133,15 @@ def gelu(node: Node, x: Operand) -> Tensor:
     if x.is_float:
         return 0.5 * x * (1 + tosa.erf(x * root_half))
     return tabulate(lambda v: 0.5 * v * libm("erfcf")(v * -root_half), x, node.output)
+
+
+def _gelu_in_float16(x: Tensor, approximate: bool) -> Tensor:
+    """The reference rounds each constant and each step."""
+    half = partial(rounded, dtype="float16")
+    if not approximate:
+        return half(0.5 * x) * half(1 + tosa.erf(half(x * np.float16(math.sqrt(1 / 2)))))
+    cubic = half(x + half(half(half(x * x) * x) * np.float16(0.044715)))
+    return half(0.5 * x) * half(1 + half(tosa.tanh(half(cubic * np.float16(math.sqrt(2 / math.pi))))))
 
 
 @lowers("HARD_SWISH", types=(*FLOAT, *BYTES))

@@ -12,6 +12,7 @@ from tosajit.dialects.tosa import Tensor
 
 from . import complex_numbers
 from .fixed_point import divide_by_power_of_two
+from .halves import LARGEST_FLOAT16
 from .node import Node
 from .operands import Format, Operand, narrowed, store, stored
 from .quantization import Rounding, centre, rescale, saturate
@@ -28,6 +29,8 @@ def has_scale(x: Operand) -> bool:
 
 def _plain(node: Node, y: Tensor, *operands: Operand) -> Tensor:
     """LiteRT clamps a float result to the finite range. That matters for masks of infinities, and is skipped else."""
+    if node.stated[0].dtype == "float16" and node.operator != "SUB":  # whose range is easily left
+        return tosa.clamp(y, -LARGEST_FLOAT16, LARGEST_FLOAT16)
     if y.is_float and any(x.data is not None and np.isinf(x.data).any() for x in operands):
         return tosa.clamp(y, -LARGEST, LARGEST)
     return store(y, node.output)
@@ -79,7 +82,7 @@ def add_n(node: Node, *terms: Operand) -> Tensor:
     return functools.reduce(operator.add, terms)
 
 
-@lowers("MUL", types=(*NUMBERS, *COMPLEX), takes_pairs=True)
+@lowers("MUL", types=(*NUMBERS, *COMPLEX, "uint32"), takes_pairs=True)
 def mul(node: Node, a: Operand, b: Operand) -> Tensor:
     if a.dtype == b.dtype == "int16" and node.output.dtype in BYTES:  # Q0.15 to Q0.7, whatever the scales say
         product = divide_by_power_of_two(tosa.mul(stored(a), stored(b), 15), 8)

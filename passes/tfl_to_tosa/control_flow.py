@@ -13,6 +13,7 @@ from .function import TosaFunction
 from .node import Node
 from .operands import Operand
 from .registry import lowers
+from .tensor_lists import is_reserved
 
 
 @lowers("STABLEHLO_COMPOSITE")
@@ -22,19 +23,38 @@ def composite(node: Node, *operands: Operand) -> Sequence[Tensor]:
 
 @lowers("IF", types=("bool",))
 def if_(node: Node, condition: Operand, *operands: Operand) -> Sequence[Tensor]:
-    """The variables that either branch writes become further results."""
-    function, chosen = node.function, _scalar(condition)
-    then, otherwise = (node.option(f"{name}_subgraph_index", 0) for name in ("then", "else"))
-    if chosen.data is not None:
-        return function.inline(then if chosen.data else otherwise, operands)
-    _, names = function.rehearse(lambda: [function.inline(subgraph, operands) for subgraph in (then, otherwise)])
+    subgraphs = [node.option(f"{name}_subgraph_index", 0) for name in ("then", "else")]
+    return _first_true(node.function, [_scalar(condition)], subgraphs, operands)
 
-    def branch(subgraph: int, _: list[Tensor]) -> list[Tensor]:
+
+@lowers("STABLEHLO_CASE", types=("int32",))
+def case(node: Node, index: Operand, *operands: Operand) -> Sequence[Tensor]:
+    """An index out of range chooses the last branch."""
+    subgraphs = node.integers("branch_subgraph_indices")
+    require(subgraphs, "expected at least one branch, found none")
+    limits.check("nesting", len(subgraphs) - 1, "the depth of a choice among branches")
+    conditions = [tosa.equal(tosa.reshape(index, ()), i) for i in range(len(subgraphs) - 1)]
+    return _first_true(node.function, conditions, subgraphs, operands)
+
+
+def _first_true(
+    function: TosaFunction, conditions: Sequence[Tensor], subgraphs: Sequence[int], operands: Sequence[Operand]
+) -> Sequence[Tensor]:
+    """Call the subgraph of the first condition that holds, or else the last, which has none. The variables that any
+    branch writes become further results."""
+    if not conditions or conditions[0].data:
+        return function.inline(subgraphs[0], operands)
+    if conditions[0].data is not None:
+        return _first_true(function, conditions[1:], subgraphs[1:], operands)
+    _, names = function.rehearse(lambda: [function.inline(subgraph, operands) for subgraph in subgraphs])
+
+    def branch(tests: Sequence[Tensor], choices: Sequence[int], _: list[Tensor]) -> list[Tensor]:
         with function.variables.region():
-            results = function.inline(subgraph, operands)
+            results = _first_true(function, tests, choices, operands)
             return [*map(function.variables.read, names), *results]
 
-    return _write_back(function, names, tosa.cond_if(chosen, partial(branch, then), partial(branch, otherwise)))
+    then, otherwise = partial(branch, (), subgraphs[:1]), partial(branch, conditions[1:], subgraphs[1:])
+    return _write_back(function, names, tosa.cond_if(conditions[0], then, otherwise))
 
 
 @lowers("WHILE")
@@ -42,7 +62,7 @@ def while_(node: Node, *operands: Operand) -> Sequence[Tensor]:
     """A `tosa.while_loop`, unless the sizes in the body follow a counter. Then it is unrolled."""
     function = node.function
     test, body = (node.option(f"{name}_subgraph_index", 0) for name in ("cond", "body"))
-    values: Sequence[Tensor] = operands
+    values = _with_room(function, body, operands)
     lowered, names = function.rehearse(lambda: _loop(function, test, body, values, []))
     if not lowered:
         refused = function.report.refusals
@@ -57,6 +77,18 @@ def while_(node: Node, *operands: Operand) -> Sequence[Tensor]:
             if function.report.refusals > refused:
                 return values
     return _loop(function, test, body, values, names)
+
+
+def _with_room(function: TosaFunction, body: int, operands: Sequence[Operand]) -> Sequence[Tensor]:
+    """Reserved lists become zeros, of the shape that a trial of the first step gives them."""
+    results: list[Operand] = []
+    if not any(map(is_reserved, operands)):
+        return operands
+    function.rehearse(lambda: results.extend(_step(function, body, operands)))
+    return [
+        tosa.broadcast_to(tosa.constant(0, after.element), after.shape) if is_reserved(before) else before
+        for before, after in zip(operands, results or operands, strict=True)
+    ]
 
 
 def _loop(function: TosaFunction, test: int, body: int, values: Sequence[Tensor], names: Sequence[str]) -> list[Tensor]:

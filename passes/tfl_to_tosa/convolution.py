@@ -13,8 +13,10 @@ from tosajit.dialects.tosa import Tensor, Window
 from . import hybrid
 from .node import Node
 from .operands import Format, Operand
+from .padding import spaced
 from .quantization import Rounding
 from .registry import FLOAT, QUANTIZED, lowers
+from .shapes import sizes_of
 from .weighted import Product, add_bias, require_rank, require_weights, weighted_sum
 from .windows import padded, windows
 
@@ -80,6 +82,33 @@ def transpose_conv(node: Node, shape: Operand, weights: Operand, x: Operand, bia
     fits = len(sizes) == 4 and min(sizes) > 0 and sizes[::3] == [x.shape[0], weights.shape[0]]
     require(fits, f"expected an output shape [{x.shape[0]}, height, width, {weights.shape[0]}], found {sizes}")
     return _convolve(node, _spreading(windows(node, sizes, weights.shape[1:3]), sizes[1:3]), x, weights, bias)
+
+
+@lowers("CONV_3D_TRANSPOSE", types=FLOAT, main=2)
+def conv_3d_transpose(node: Node, shape: Operand, weights: Operand, x: Operand, bias: Operand | None = None) -> Tensor:
+    """The filter is [depth, height, width, out, in]. Each of its planes spreads all the input's planes, and those
+    results are moved to their depths and summed."""
+    require_rank(x, 5, "an input")
+    require_rank(weights, 5, "a filter")
+    require(weights.is_float, f"expected a float filter, found {weights.dtype}")
+    require_weights(x, weights, bias, weights.shape[3])
+    sizes, zero = sizes_of(shape), tosa.constant(0, "f32")
+    deep, *flat = slide = windows(node, sizes, weights.shape[:3], "dhw")
+    expected = (sizes[0], *map(Window.outputs, slide, sizes[1:4]), weights.shape[4])
+    fits = x.size and x.shape == expected and sizes[4] == weights.shape[3]
+    require(fits, f"cannot spread {list(x.shape)} to {sizes} with a filter of shape {list(weights.shape)}")
+    dilated = spaced(weights, [(0, 0)] * 5, [0, flat[0].dilation - 1, flat[1].dilation - 1, 0, 0], zero)
+    spread = _spreading([replace(window, size=window.span, dilation=1) for window in flat], sizes[2:4])
+    planes = tosa.reshape(x, (-1, *x.shape[2:]))
+
+    def term(tap: int) -> Tensor:
+        filters = tosa.reshape(tosa.slice_axis(dilated, 0, tap, 1), dilated.shape[1:])
+        y = tosa.reshape(spread(planes, tosa.transpose(filters, (2, 0, 1, 3)), None, (0, 0)), (*x.shape[:2], -1))
+        before = tap * deep.dilation - deep.before
+        after = sizes[1] - before - (x.shape[1] - 1) * deep.stride - 1
+        return spaced(y, [(0, 0), (before, after), (0, 0)], [0, deep.stride - 1, 0], zero)
+
+    return add_bias(tosa.reshape(sum(map(term, range(1, deep.size)), term(0)), sizes), bias)
 
 
 @lowers("CUSTOM:Convolution2DTransposeBias", types=FLOAT)

@@ -1,4 +1,4 @@
-"""The last step of an SSD detector: decoding boxes and non-maximum suppression, in standard TOSA."""
+"""The last step of a detector: decoding boxes and non-maximum suppression, in standard TOSA."""
 
 import math
 
@@ -52,6 +52,49 @@ def detection_postprocess(node: Node, encodings: Operand, scores: Operand, ancho
         *(tosa.reshape(laid_out(x), (1, -1)) for x in numbers),
         tosa.reshape(tosa.reduce("sum", tosa.cast(valid, "f32"), [0]), (1,)),
     ]
+
+
+@lowers("NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5", types=FLOAT)
+def non_max_suppression(
+    node: Node,
+    boxes: Operand,
+    scores: Operand,
+    most: Operand,
+    overlap: Operand,
+    least: Operand,
+    sigma: Operand | None = None,
+) -> list[Tensor]:
+    """Each step takes the best box and strikes out those that overlap it enough, itself among them. With a positive
+    sigma the other scores shrink by exp(-overlap^2 / 2 sigma). Zeros follow the last box."""
+    fits = scores.rank == 1 and boxes.shape == (scores.size, 4)
+    require(fits, f"expected boxes [n, 4] and scores [n], found {list(boxes.shape)} and {list(scores.shape)}")
+    slots = most.integer("the number of boxes to select")
+    require(slots >= 0, f"expected to select 0 or more boxes, found {slots}")
+    limit, floor = tosa.reshape(overlap, ()), tosa.reshape(least, ())
+    decay = sigma and tosa.select(tosa.reshape(sigma, ()) > 0, -0.5 / tosa.reshape(sigma, ()), 0)
+    one, other = _halves(tosa.transpose(boxes, (1, 0)))
+    corners = tosa.concat([tosa.minimum(one, other), tosa.maximum(one, other)], 0)
+    candidates = tosa.reduce("sum", tosa.cast(scores > floor, "i32"), [0])
+
+    def step(i: Tensor, values: list[Tensor]) -> list[Tensor]:
+        scores, chosen, bests, count = values
+        box = tosa.argmax(scores, 0)
+        best = take(scores, box)
+        valid = (best > floor) & (count < candidates)
+        shared = _intersection_over_union(corners, box)
+        shared = tosa.select(shared > 0, shared, 0)
+        rest = scores * tosa.exp(decay * shared * shared) if decay else scores
+        return [
+            tosa.select((shared < limit) & (rest > floor), rest, -math.inf),
+            put(chosen, i, tosa.select(valid, box, 0)),
+            put(bests, i, tosa.select(valid, best, 0)),
+            count + tosa.cast(valid, "i32"),
+        ]
+
+    eligible = tosa.select(scores > floor, scores, -math.inf)
+    start = [eligible, blank(slots, (), "i32"), blank(slots, (), "f32"), blank(1, (), "i32")]
+    _, chosen, bests, count = repeat(min(slots, scores.size), step, start)
+    return [chosen, *([bests] if sigma else []), tosa.reshape(count, ())]
 
 
 def _require_shapes(encodings: Tensor, scores: Tensor, anchors: Tensor, classes: int) -> None:

@@ -19,6 +19,7 @@ from tosajit.dialects.tosa.tensor import tensor_type
 from tosajit.dialects.tosa.validation import violations
 from tosajit.passes.base import Compilation, Pass
 
+from . import halves
 from .function import TosaFunction
 from .operands import Format, KindError, Operand, from_unsigned, to_unsigned
 from .registry import MOVABLE
@@ -26,6 +27,8 @@ from .report import Report
 from .scope import lower_subgraph
 from .state import Variables
 from .variables import initialize_from_others, initializers
+
+_PORTS = tuple(dtype for dtype in MOVABLE if dtype != "bfloat16")  # which NumPy lacks
 
 
 @dataclass(frozen=True)
@@ -97,7 +100,7 @@ def _lower_function(
         if not report.refusals:  # else a node has reported the type already
             for name, value in zip(input_names + output_names, parameters + returned, strict=True):
                 dtype = tfl.TensorType.from_mlir(value.type).dtype
-                require(dtype in MOVABLE, f"'{name}': an input or output of type {dtype} is not supported")
+                require(dtype in _PORTS, f"'{name}': an input or output of type {dtype} is not supported")
         values = [_leave(result, value) for result, value in zip(results, returned, strict=True)]
         values += [function.variables.read(state.name).use() for state in function.variables.declared]
         create("func.return", values)
@@ -119,16 +122,18 @@ def _info(name: str, value: ir.Value) -> TensorInfo:
 def _enter(entry: ir.Block, parameter: ir.Value) -> Tensor | UnsupportedError:
     """Add an argument. Its conversion belongs to the first layer that reads it."""
     stated = tfl.TensorType.from_mlir(parameter.type)
-    if stated.dtype not in MOVABLE:
+    if stated.dtype not in _PORTS:
         return KindError(f"an input of type {stated.dtype} is not supported")
     require(min(stated.shape, default=0) >= 0, f"expected an input of static shape, found {stated}")
     format = Format.of(stated)
-    held = tensor_type(format.held_shape(stated.shape), format.element)
+    held = tensor_type(format.held_shape(stated.shape), "i16" if stated.dtype == "float16" else format.element)
     x = tosa.wrap(entry.add_argument(held, ir.Location.unknown()))
     if not x.size:
-        return tosa.constant(np.empty(x.shape), x.element)
+        return tosa.constant(np.empty(x.shape), format.element)
     readers = [name for use in parameter.uses if (name := layer_of(use.owner))]
     with named(min(readers, key=lambda name: node_of(name) or (0, 0), default="Input:0")):
+        if stated.dtype == "float16":
+            return halves.from_bits(x, stated.dtype)
         return from_unsigned(x) if stated.dtype == "uint8" else x
 
 
@@ -138,4 +143,6 @@ def _leave(result: Operand, returned: ir.Value) -> ir.Value:
     with named(producer or "Input:0"):
         if result.dtype == "int64" and result.data is not None and (result.data == result.data.astype(np.int32)).all():
             return tosa.cast(result, "i32").use()
+        if result.dtype == "float16":
+            return halves.to_bits(result, result.dtype).use()
         return (to_unsigned(result) if result.dtype == "uint8" else result.narrow or result).use()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from mlir import ir
 
+from tosajit.dialects import tfl
 from tosajit.dialects.custom_ops import CustomOp
 from tosajit.dialects.errors import UnsupportedError, require
 from tosajit.dialects.limits import limits, spend
@@ -43,6 +44,9 @@ class TosaFunction:
             return self.lower_subgraph(self, subgraph, arguments)
         finally:
             self._calls.pop()
+
+    def operators(self, subgraph: int) -> list[str]:
+        return [tfl.operator_of(op) for op in operations(self._body(subgraph))[:-1] if op.name not in tfl.SOURCES]
 
     def passed_through(self, subgraph: int) -> set[int]:
         """The positions at which a subgraph returns its own argument."""

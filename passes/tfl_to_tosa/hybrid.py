@@ -50,14 +50,14 @@ def quantize_rows(x: Tensor, axes: tuple[int, ...], asymmetric: bool) -> Rows:
     """A row is what lies along `axes`. Its largest magnitude becomes 127, or its range, with 0 in it, -128 to 127."""
     if not asymmetric:
         largest = tosa.maximum(tosa.reduce("max", tosa.abs_(x), axes), _LEAST_RANGE)
-        return Rows(_round_away(x * _divide(127, largest)), _divide(largest, 127))
+        return Rows(round_away(x * _divide(127, largest)), _divide(largest, 127))
     low, high = tosa.minimum(tosa.reduce("min", x, axes), 0), tosa.maximum(tosa.reduce("max", x, axes), 0)
     extent = tosa.maximum(high - low, _LEAST_RANGE)
-    scale, zero_point = _divide(extent, 255), _round_away(127 - _divide(high, extent) * 255)
-    return Rows(tosa.clamp(_round_away(x * tosa.reciprocal(scale)) + zero_point, -128, 127), scale, zero_point)
+    scale, zero_point = _divide(extent, 255), round_away(127 - _divide(high, extent) * 255)
+    return Rows(tosa.clamp(round_away(x * tosa.reciprocal(scale)) + zero_point, -128, 127), scale, zero_point)
 
 
-def _round_away(x: Tensor) -> Tensor:
+def round_away(x: Tensor) -> Tensor:
     whole = tosa.floor(tosa.abs_(x) + _BELOW_HALF)
     return tosa.select(x < 0, -whole, whole)
 

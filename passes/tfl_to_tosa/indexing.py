@@ -68,7 +68,7 @@ def _as_range(indices: Tensor, size: int) -> range | None:
     return range(first, first + indices.size * steps[0], steps[0]) if len(steps) == 1 and steps[0] else None
 
 
-@lowers("GATHER", types=(*MOVABLE, "int4", "float16"))
+@lowers("GATHER", types=(*MOVABLE, "int4"))
 def gather(node: Node, x: Operand, indices: Operand) -> Tensor:
     axis, batch_dims = tosa.normalize_axis(node.option("axis", 0), x.rank), node.option("batch_dims", 0)
     batch_dims += indices.rank * (batch_dims < 0)

@@ -12,7 +12,7 @@ from tosajit.dialects.tosa import Tensor
 from .node import Node
 from .operands import Format, Operand, narrowed, store, stored
 from .quantization import Rounding, centre, rescale
-from .registry import ANY, BYTES, MOVABLE, NUMBERS, QUANTIZED, lowers
+from .registry import ANY, BYTES, MOVABLE, NUMBERS, QUANTIZED, UNSIGNED, lowers
 
 _ORDERS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "GREATER": operator.gt,
@@ -72,13 +72,13 @@ def select(node: Node, condition: Operand, a: Operand, b: Operand) -> Tensor:
     return tosa.cast(tosa.select(chosen, *narrowed(a, b)), a.element)
 
 
-@lowers("BITWISE_XOR", types=(*QUANTIZED, "int32"))
+@lowers("BITWISE_XOR", types=(*QUANTIZED, "int32", *UNSIGNED))
 def bitwise_xor(node: Node, a: Operand, b: Operand) -> Tensor:
     node.require_one_type(a, b)
     return a ^ b ^ -128 if a.dtype == "uint8" else a ^ b
 
 
-@lowers("RIGHT_SHIFT", types=(*QUANTIZED, "int32"))
+@lowers("RIGHT_SHIFT", types=(*QUANTIZED, "int32", *UNSIGNED))
 def right_shift(node: Node, x: Operand, places: Operand) -> Tensor:
     node.require_one_type(x, places)
     return store(stored(x) >> tosa.clamp(stored(places), 0, int(x.element[1:]) - 1), node.output)

@@ -46,7 +46,7 @@ def batch_matmul(node: Node, a: Operand, b: Operand) -> Tensor:
     allowed = _SECOND_FACTORS[a.dtype]
     require_kind(b.dtype in allowed, f"expected to multiply {a.dtype} by {' or '.join(allowed)}, found {b.dtype}")
     left, right = (_adjoint(x) if node.option(key, False) else x for x, key in ((a, "adj_x"), (b, "adj_y")))
-    require(left.shape[-1] == right.shape[-2] > 0, f"cannot multiply {list(left.shape)} by {list(right.shape)}")
+    require(left.shape[-1] == right.shape[-2], f"cannot multiply {list(left.shape)} by {list(right.shape)}")
     if hybrid.is_hybrid(a, b):
         return _hybrid_product(left, right, b.format.scales, node.option("asymmetric_quantize_inputs", False))
     if a.is_float or (a.dtype, node.output.dtype) == ("int8", "int32"):  # the reference ignores zero points here

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
+import numpy as np
 from mlir import ir
 
 from tosajit.dialects import tfl
@@ -27,6 +28,8 @@ class Node:
     """The function being built: its state, and other subgraphs to inline."""
     value_of: Callable[[ir.Value], Operand | None]
     """What an earlier value of the node's subgraph has become."""
+    is_widened: bool = False
+    """Whether the lowering sees 16-bit floats as float32."""
 
     @cached_property
     def operator(self) -> str:
@@ -48,6 +51,14 @@ class Node:
         require_kind(isinstance(value, kind), f"expected {kind.__name__} for {name}, found {value!r}")
         return value
 
+    def integers(self, name: str, count: int | None = None, default: int | None = None) -> list[int]:
+        """An option that is a list, of `count` values if that is given. An absent one repeats `default`."""
+        values: list[int] = self.option(name, np.empty(0, np.int64)).ravel().tolist()
+        if not values and count and default is not None:
+            return [default] * count
+        require(count in (None, len(values)), f"expected {count} values for {name}, found {values}")
+        return values
+
     @cached_property
     def stated(self) -> list[tfl.TensorType]:
         """The results' types in the file. Their shapes may be stale: a lowering computes its own."""
@@ -55,7 +66,8 @@ class Node:
 
     @cached_property
     def outputs(self) -> list[Format]:
-        return [Format.of(stated) for stated in self.stated]
+        formats = [Format.of(stated) for stated in self.stated]
+        return [format.widened for format in formats] if self.is_widened else formats
 
     @property
     def output(self) -> Format:

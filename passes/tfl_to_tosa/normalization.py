@@ -1,5 +1,7 @@
 """Normalization over the last axis."""
 
+import operator
+
 from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
 from tosajit.dialects.tosa import Tensor, Window
@@ -10,7 +12,7 @@ from .operands import Operand
 from .quantization import centre, saturate
 from .registry import BYTES, FLOAT, lowers
 from .weighted import require_rank
-from .windows import sliding_sum
+from .windows import sliding
 
 
 @lowers("L2_NORMALIZATION", types=(*FLOAT, *BYTES))
@@ -31,5 +33,5 @@ def local_response_normalization(node: Node, x: Operand) -> Tensor:
     require_rank(x, 4, "an input")
     radius = min(node.option("radius", 0), x.shape[3])
     require(radius >= 0, f"expected a radius of 0 or more, found {radius}")
-    squares = sliding_sum(x * x, 3, Window(2 * radius + 1, before=radius, after=radius))
+    squares = sliding(operator.add, x * x, 3, Window(2 * radius + 1, before=radius, after=radius))
     return x * tosa.pow_(squares * node.option("alpha", 0.0) + node.option("bias", 0.0), -node.option("beta", 0.0))

@@ -11,12 +11,17 @@ from tosajit.dialects.signature import Quantization
 from tosajit.dialects.tfl import TensorType
 from tosajit.dialects.tosa import Shape, Tensor
 
-# uint8 is held as int8, with 128 taken from values and zero points. int4 and float16 are held widened.
+from .halves import HALVES
+
+# uint8 is held as int8, with 128 taken from values and zero points. The other unsigned types keep their bits.
+# Types of 4 bits and floats of 16 are held widened.
 # A complex number is a pair along an extra last axis, and a resource is its variable's number.
 _ELEMENTS = {
     "bool": "i1", "int4": "i8", "int8": "i8", "uint8": "i8", "int16": "i16", "int32": "i32", "int64": "i64",
-    "float16": "f32", "float32": "f32", "complex64": "f32", "resource": "i32",
+    "uint4": "i8", "uint16": "i16", "uint32": "i32",
+    "float16": "f32", "bfloat16": "f32", "float32": "f32", "complex64": "f32", "resource": "i32",
 }  # fmt: skip
+NIBBLES = {"int4": (-8, 7), "uint4": (0, 15)}
 
 
 class KindError(UnsupportedError):
@@ -53,6 +58,10 @@ class Format:
     def is_complex(self) -> bool:
         return self.dtype == "complex64"
 
+    @property
+    def widened(self) -> "Format":
+        return Format("float32") if self.dtype in HALVES else self
+
     def held_shape(self, shape: Sequence[int]) -> Shape:
         return (*shape, 2) if self.is_complex else tuple(shape)
 
@@ -64,7 +73,7 @@ class Format:
     def bounds(self) -> tuple[int, int]:
         """The least and the greatest integer that is held."""
         half = 1 << int(self.element[1:]) - 1
-        return -half, half - 1
+        return NIBBLES.get(self.dtype, (-half, half - 1))
 
     @property
     def scales(self) -> np.ndarray:
@@ -137,11 +146,17 @@ def hold(values: np.ndarray, format: Format, layer: str | None = None) -> Tensor
     """A constant from values as TFLite stores them."""
     if format.dtype == "uint8":
         values = (values.astype(np.uint8, copy=False) ^ np.uint8(128)).view(np.int8)
+    if format.dtype == "bfloat16":
+        values = np.asarray(values.astype(np.uint32) << 16).view(np.float32)
     return tosa.constant(values, format.element, layer)
 
 
 def stored(x: Operand) -> Tensor:
     """The numbers that TFLite stores, whatever the quantization, in a type that TOSA can compute with."""
+    if x.dtype == "uint32":
+        return tosa.cast(x, "i64") & 0xFFFFFFFF
+    if x.dtype == "uint16":
+        return tosa.cast(x, "i32") & 0xFFFF
     if x.element not in ("i8", "i16"):
         return x
     return tosa.cast(x, "i32") + 128 if x.dtype == "uint8" else tosa.cast(x, "i32")

@@ -1,6 +1,7 @@
 """Pools."""
 
 import math
+import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,7 +15,7 @@ from .node import Node
 from .operands import Operand, store, stored
 from .registry import FLOAT, QUANTIZED, lowers
 from .weighted import require_rank
-from .windows import padded, sliding_sum, windows
+from .windows import padded, sliding, windows
 
 
 def _windows(node: Node, x: Tensor) -> list[Window]:
@@ -76,7 +77,7 @@ def _exact_average(x: Operand, slide: Sequence[Window]) -> Tensor:
         total = tosa.cast(total, "i64")
     counts = tosa.constant(1, total.element)
     for axis, window in enumerate(slide, 1):
-        total = sliding_sum(total, axis, window)
+        total = sliding(operator.add, total, axis, window)
         counts *= _cells(window, x.shape[axis]).reshape(-1, *[1] * (x.rank - 1 - axis))
     if x.is_float:
         return total / counts

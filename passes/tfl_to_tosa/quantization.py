@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 
 from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
-from tosajit.dialects.tosa import Tensor, idioms
+from tosajit.dialects.tosa import Shape, Tensor, idioms
 from tosajit.dialects.tosa.arithmetic import apply_scale
 
-from .operands import Format, Operand
+from .operands import NIBBLES, Format, Operand
 
 _PROVED_AT_ONCE = 128  # each channel takes tens of kilobytes while it is proved
 _SATURATED = 2.0**17  # a result this large saturates 16 bits, whatever the zero point
@@ -192,24 +192,39 @@ def _prove_multipliers(ratios: np.ndarray, output: Format) -> tuple[np.ndarray, 
 def quantize_constant(real: ArrayLike, format: Format) -> np.ndarray:
     """TFLite's quantization of real numbers: a float32 division, ties away from zero, the zero point, saturation.
     NaN gives the lowest code."""
+    return _codes(real, format.scale, format.zero_point, format.bounds)
+
+
+def _codes(real: ArrayLike, scale: ArrayLike, zero_point: ArrayLike, bounds: tuple[int, int]) -> np.ndarray:
     with np.errstate(all="ignore"):
-        steps = round_away(np.asarray(real, np.float32) / np.float32(format.scale))
-    return np.asarray(np.clip(np.fmax(steps.astype(np.float64), -np.inf) + format.zero_point, *format.bounds), np.int64)
+        steps = round_away(np.asarray(real, np.float32) / np.asarray(scale, np.float32))
+    return np.asarray(np.clip(np.fmax(steps.astype(np.float64), -np.inf) + zero_point, *bounds), np.int64)
+
+
+def _by_channel(format: Format, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
+    """The scales and the zero points, to broadcast with a tensor of this shape."""
+    q = format.quantization
+    if q is None or not q.per_channel:
+        return np.array(format.scales[0]), np.array(format.zero_point)
+    fits = shape[q.axis : q.axis + 1] == (len(q.scales),)
+    require(fits, f"expected {len(q.scales)} channels along axis {q.axis}, found {list(shape)}")
+    spread = [-1 if axis == q.axis else 1 for axis in range(len(shape))]
+    return np.reshape(q.scales, spread), np.reshape(q.zero_points, spread)
 
 
 def quantize(x: Tensor, output: Format) -> Tensor:
-    """`quantize_constant` at run time."""
+    """`quantize_constant` at run time, and with a scale for each channel too."""
+    scales, zero_points = _by_channel(output, x.shape)
+    require(scales.min() > 0, f"expected a positive scale, found {scales.min()}")
     if x.data is not None:
-        return tosa.constant(quantize_constant(x.data, output), output.element)
-    return idioms.quantize(x, output.scale, output.zero_point, output.element)
+        return tosa.constant(_codes(x.data, scales, zero_points, output.bounds), output.element)
+    codes = idioms.quantize(x, scales, zero_points, output.element)
+    return tosa.clamp(codes, *output.bounds) if output.dtype in NIBBLES else codes
 
 
 def dequantize(x: Operand) -> Tensor:
-    q = x.format.quantization
-    if q is None or not q.per_channel:
-        return tosa.cast(centre(x), "f32") * x.format.scales[0]
-    shape = [-1 if axis == q.axis else 1 for axis in range(x.rank)]
-    return (tosa.cast(x, "f32") - np.reshape(q.zero_points, shape)) * np.reshape(q.scales, shape)
+    scales, zero_points = _by_channel(x.format, x.shape)
+    return (tosa.cast(centre(x), "f32") if scales.size == 1 else tosa.cast(x, "f32") - zero_points) * scales
 
 
 def look_up(entries: np.ndarray, index: Tensor) -> Tensor:

@@ -47,11 +47,18 @@ def _reorder(node: Node, x: Tensor) -> Tensor:
 
 
 def unfold(
-    node: Node, steps: Tensor, prepare: Callable[[Tensor], Tensor], cell: Cell, states: Sequence[Operand]
+    node: Node,
+    steps: Tensor,
+    prepare: Callable[[Tensor], Tensor],
+    cell: Cell,
+    states: Sequence[Operand],
+    extra: Tensor | None = None,
 ) -> Tensor:
-    """Run a cell over time and keep its last states. `prepare` takes the rows of all steps at once, before the loop."""
+    """Run a cell over time and keep its last states. `prepare` takes the rows of all steps at once, before the loop,
+    and `extra` is added to what it gives."""
     time, batch, features = steps.shape
-    prepared = tosa.reshape(prepare(tosa.reshape(steps, (time * batch, features))), (time, batch, -1))
+    rows = prepare(tosa.reshape(steps, (time * batch, features)))
+    prepared = tosa.reshape(rows + extra if extra else rows, (time, batch, -1))
     first = [tosa.reshape(state, (batch, -1)) for state in states]
 
     def step(t: Tensor, values: list[Tensor]) -> list[Tensor]:
@@ -70,7 +77,19 @@ def _keep(node: Node, state: Operand, value: Tensor) -> None:
 
 @lowers("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", types=FLOAT)
 def rnn(node: Node, x: Operand, weights: Operand, recurrent: Operand, bias: Operand, state: Operand) -> Tensor:
-    """h = activation(W x + b + R h)"""
+    return run_rnn(node, x, weights, recurrent, bias, state)
+
+
+def run_rnn(
+    node: Node,
+    x: Operand,
+    weights: Operand,
+    recurrent: Operand,
+    bias: Operand,
+    state: Operand,
+    extra: Tensor | None = None,
+) -> Tensor:
+    """h = activation(W x + b + extra + R h), where `extra` has a row for each step and batch."""
     steps, units = steps_of(node, x), bias.size
     found = f"{list(weights.shape)} and {list(recurrent.shape)}"
     fits = (weights.shape, recurrent.shape) == ((units, x.shape[-1]), (units, units))
@@ -82,7 +101,7 @@ def rnn(node: Node, x: Operand, weights: Operand, recurrent: Operand, bias: Oper
     def cell(prepared: Tensor, states: list[Tensor]) -> list[Tensor]:
         return [activate(node, prepared + float_dot(node, states[0], recurrent))]
 
-    return unfold(node, steps, lambda rows: float_dot(node, rows, weights, bias), cell, [state])
+    return unfold(node, steps, lambda rows: float_dot(node, rows, weights, bias), cell, [state], extra)
 
 
 @lowers("SVDF", types=(*FLOAT, "int8"))

@@ -2,15 +2,18 @@
 
 import math
 
+import numpy as np
+
 from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
 from tosajit.dialects.limits import limits
 from tosajit.dialects.tosa import Tensor, idioms
 
 from .node import Node
-from .operands import Format, Operand, narrowed, store, stored
+from .operands import Format, Operand, hold, narrowed, store, stored
 from .quantization import centre, fixed_point, multiply_long_sum, saturate
 from .registry import ANY, FLOAT, INTEGERS, NUMBERS, QUANTIZED, lowers
+from .scattering import neutral
 
 
 def _axes(x: Tensor, axes: Operand) -> set[int]:
@@ -20,6 +23,11 @@ def _axes(x: Tensor, axes: Operand) -> set[int]:
 def _shaped(node: Node, reduced: Tensor, x: Tensor, axes: set[int]) -> Tensor:
     keep = node.option("keep_dims", False)
     return tosa.reshape(reduced, [1 if i in axes else size for i, size in enumerate(x.shape) if keep or i not in axes])
+
+
+def _of_nothing(node: Node, x: Tensor, axes: set[int], value: Tensor) -> Tensor:
+    """The result for an empty tensor."""
+    return _shaped(node, tosa.broadcast_to(value, [1 if i in axes else n for i, n in enumerate(x.shape)]), x, axes)
 
 
 def _centred_sum(x: Operand, axes: set[int]) -> Tensor:
@@ -46,7 +54,8 @@ def mean(node: Node, x: Operand, axes: Operand) -> Tensor:
     node.require_one_type(x)
     chosen = _axes(x, axes)
     count = math.prod(x.shape[axis] for axis in chosen)
-    require(count, "an empty tensor has no mean")
+    if not count:
+        return _of_nothing(node, x, chosen, hold(np.array(math.nan if x.is_float else 0), node.output))
     if x.dtype not in QUANTIZED:
         total = tosa.reduce("sum", x if x.is_float else tosa.cast(x, "i64"), chosen)
         return _shaped(node, tosa.cast(total / count, x.element), x, chosen)
@@ -62,6 +71,9 @@ def extreme(node: Node, x: Operand, axes: Operand) -> Tensor:
     node.require_one_type(x)
     chosen, (values,) = _axes(x, axes), narrowed(x)
     greatest, least = ("any", "all") if x.dtype == "bool" else ("max", "min")
+    if not x.size and x.dtype != "bool":
+        first = neutral("maximum" if node.operator == "REDUCE_MAX" else "minimum", x.element)
+        return _of_nothing(node, x, chosen, first)
     y = tosa.reduce(greatest if node.operator == "REDUCE_MAX" else least, values, chosen, ignore_nan=x.is_float)
     return _shaped(node, tosa.cast(y, x.element), x, chosen)
 

@@ -2,13 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from types import NoneType
 from typing import TypeVar, get_args
 
 from tosajit.dialects.tosa import Tensor
 
+from .halves import HALVES, rounded
 from .node import Node
 from .operands import KindError, Operand, paired, part_of, require_kind
 
@@ -22,7 +23,8 @@ INTEGERS = ("int32", "int64")
 NUMBERS = (*FLOAT, *QUANTIZED, *INTEGERS)
 ANY = (*NUMBERS, "bool")
 COMPLEX = ("complex64",)
-MOVABLE = (*ANY, *COMPLEX)
+UNSIGNED = ("uint16", "uint32")
+MOVABLE = (*ANY, *COMPLEX, *UNSIGNED, *HALVES)
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class Lowering:
             if operand is None and NoneType not in get_args(parameter.annotation):
                 raise KindError(f"expected operand {i} ({parameter.name}), found it absent")
         if self.types and (main := operands[self.main]) is not None:
+            if main.dtype in HALVES and main.dtype not in self.types and "float32" in self.types:
+                return self._in_float32(node, operands)
             allowed = ", ".join(self.types)
             require_kind(main.dtype in self.types, f"expected an input of type {allowed}, found {main.dtype}")
             if main.format.is_complex and not self.takes_pairs:
@@ -60,6 +64,12 @@ class Lowering:
     def _run(self, node: Node, operands: Sequence[Operand | None]) -> list[Tensor]:
         results = self.function(node, *operands)
         return [results] if isinstance(results, Tensor) else list(results)
+
+    def _in_float32(self, node: Node, operands: Sequence[Operand | None]) -> list[Tensor]:
+        """A node on 16-bit floats rounds once, at its end."""
+        widened = [x and Operand.of(x, x.format.widened) for x in operands]
+        results = self._run(replace(node, is_widened=True), widened)
+        return [rounded(y, output.dtype) for y, output in zip(results, node.outputs, strict=False)]
 
     def _by_parts(self, node: Node, operands: Sequence[Operand | None]) -> list[Tensor]:
         """A result that is not complex, such as a shape or a cast, is that of the real part."""

@@ -110,7 +110,7 @@ class _Axis:
 def _axes(node: Node, x: Operand, size: Operand) -> list[_Axis]:
     node.require_one_type(x)
     sizes = size.integers("the new size")
-    require(x.rank == 4 and x.size, f"expected an input of rank 4 that is not empty, found {list(x.shape)}")
+    require(x.rank == 4 and all(x.shape[1:3]), f"expected an input of rank 4 with pixels, found {list(x.shape)}")
     require(len(sizes) == 2 and min(sizes) > 0, f"expected a positive height and width, found {sizes}")
     spend("generated_bytes", 16 * sum(sizes), f"the places to read for a new size of {sizes}")
     options = node.option("align_corners", False), node.option("half_pixel_centers", False)

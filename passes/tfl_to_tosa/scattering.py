@@ -5,14 +5,24 @@ import math
 import numpy as np
 
 from tosajit.dialects import tosa
+from tosajit.dialects.attributes import NUMPY_TYPES
 from tosajit.dialects.errors import require
 from tosajit.dialects.tosa import Tensor, idioms
 
-from .indexing import as_index, flat_index, indexed_axes
+from .halves import rounded
+from .indexing import as_index, flat_index, indexed_axes, take
 from .node import Node
 from .operands import Operand, store, stored
-from .registry import ANY, FLOAT, MOVABLE, lowers
+from .registry import ANY, FLOAT, MOVABLE, NUMBERS, lowers
 from .shapes import sizes_of
+
+_LONGEST_FOLD = 256  # elements: enough for the shapes that Keras computes in this way
+_SEGMENTS = {
+    "UNSORTED_SEGMENT_SUM": "add",
+    "UNSORTED_SEGMENT_PROD": "mul",
+    "UNSORTED_SEGMENT_MAX": "maximum",
+    "UNSORTED_SEGMENT_MIN": "minimum",
+}
 
 
 def put_rows(rows: Tensor, positions: Tensor, updates: Tensor) -> Tensor:
@@ -65,26 +75,75 @@ def segment_sum(node: Node, x: Operand, ids: Operand) -> Tensor:
     return tosa.reshape(_accumulate(rows, as_index(ids), max(count, 0)), (count, *x.shape[1:]))
 
 
-@lowers("UNSORTED_SEGMENT_SUM", types=(*FLOAT, "int32"))
-def unsorted_segment_sum(node: Node, x: Operand, ids: Operand, segments: Operand) -> Tensor:
+@lowers(*_SEGMENTS, types=(*FLOAT, "int32"))
+def unsorted_segments(node: Node, x: Operand, ids: Operand, segments: Operand) -> Tensor:
     """A row with a negative id is dropped, by way of an extra segment."""
     count, rest, index = segments.integer("the number of segments"), x.shape[ids.rank :], as_index(ids)
     require(count >= 0, f"expected 0 or more segments, found {count}")
     require(
         x.shape[: ids.rank] == ids.shape, f"expected ids for leading axes of {list(x.shape)}, found {list(ids.shape)}"
     )
+    combiner = _SEGMENTS[node.operator]
     positions = tosa.reshape(tosa.select(index < 0, count, tosa.select(index < count, index, -1)), (ids.size,))
-    sums = _accumulate(tosa.reshape(x, (ids.size, math.prod(rest))), positions, count + 1)
-    return tosa.reshape(tosa.slice_axis(sums, 0, 0, count), (count, *rest))
+    start = tosa.broadcast_to(neutral(combiner, x.element), (count + 1, math.prod(rest)))
+    results = combine_rows(combiner, start, positions, tosa.reshape(x, (ids.size, math.prod(rest))))
+    return tosa.reshape(tosa.slice_axis(results, 0, 0, count), (count, *rest))
+
+
+@lowers("SPARSE_TO_DENSE", types=NUMBERS, main=2)
+def sparse_to_dense(node: Node, indices: Operand, shape: Operand, values: Operand, default: Operand) -> Tensor:
+    """One value may serve all indices. Of two values for one place, the later stays."""
+    node.require_one_type(values, default)
+    sizes = tuple(sizes_of(shape))
+    count, depth = (*indices.shape, 1, 1)[:2]
+    fits = indices.rank <= 2 and depth == len(sizes)
+    require(fits, f"expected indices into {len(sizes)} axes, found the shape {list(indices.shape)}")
+    fits = values.shape in ((), (count,)) and default.size == 1
+    require(fits, f"expected 1 or {count} values and a default, found {list(values.shape)} and {list(default.shape)}")
+    positions = flat_index(tosa.reshape(as_index(indices), (count, depth)), sizes)
+    start = tosa.broadcast_to(tosa.reshape(stored(default), ()), (math.prod(sizes), 1))
+    updates = tosa.reshape(tosa.broadcast_to(stored(values), (count,)), (count, 1))
+    return tosa.reshape(store(combine_rows("replace", start, positions, updates), node.output), sizes)
+
+
+def neutral(combiner: str, element: str) -> Tensor:
+    """What LiteRT's reductions start from. For an extreme of floats that is finite."""
+    bounds = (np.finfo if element == "f32" else np.iinfo)(NUMPY_TYPES[element])
+    return tosa.constant({"add": 0, "mul": 1, "maximum": bounds.min, "minimum": bounds.max}[combiner], element)
 
 
 def _accumulate(rows: Tensor, positions: Tensor, count: int) -> Tensor:
-    """`count` rows, each the sum of the `rows` whose position it is. SCATTER cannot add, and forbids repeats."""
-    (given, width), zero = rows.shape, tosa.constant(0, rows.element)
+    """`count` rows, each the sum of the `rows` whose position it is."""
+    zeros = tosa.broadcast_to(tosa.constant(0, rows.element), (count, rows.shape[1]))
+    return combine_rows("add", zeros, positions, rows)
+
+
+def combine_rows(combiner: str, rows: Tensor, positions: Tensor, updates: Tensor, rounds_to: str = "") -> Tensor:
+    """A matrix after each update in turn is combined with the row at its position. An extreme skips an update of NaN.
+
+    `rounds_to` may name a 16-bit float type, for the result of each step.
+    """
     if positions.data is not None:
-        outside = positions.data[(positions.data < 0) | (positions.data >= count)]
-        require(not outside.size, f"expected indices inside the result's {count} rows, found one outside")
-    if not given or (positions.data is not None and np.unique(positions.data).size == given):
-        return put_rows(tosa.broadcast_to(zero, (count, width)), positions, rows)
-    operands = tosa.reshape(positions, (1, given)), tosa.with_rank(rows, 3)
-    return tosa.reshape(idioms.scatter_add(tosa.broadcast_to(zero, (1, count, width)), *operands), (count, width))
+        outside = positions.data[(positions.data < 0) | (positions.data >= rows.shape[0])]
+        require(not outside.size, f"expected indices inside the result's {rows.shape[0]} rows, found one outside")
+    if not updates.size:
+        return rows
+    if updates.is_float and combiner in ("maximum", "minimum"):
+        updates = tosa.select(tosa.equal(updates, updates), updates, -math.inf if combiner == "maximum" else math.inf)
+
+    def combine(old: Tensor, update: Tensor) -> Tensor:
+        return rounded(idioms.COMBINERS[combiner](old, update), rounds_to if combiner in ("add", "mul") else "")
+
+    if positions.data is not None:
+        if rows.data is not None and updates.data is not None and rows.size + updates.size <= _LONGEST_FOLD:
+            return _fold(combine, rows.data.copy(), positions.data, updates.data)
+        if np.unique(positions.data).size == positions.size:
+            return put_rows(rows, positions, combine(take(rows, 0, positions), updates))
+    operands = tosa.with_rank(rows, 3), tosa.reshape(positions, (1, -1)), tosa.with_rank(updates, 3)
+    return tosa.reshape(idioms.scatter_in_order(combine, *operands), rows.shape)
+
+
+def _fold(combine: idioms.Combine, rows: np.ndarray, positions: np.ndarray, updates: np.ndarray) -> Tensor:
+    for position, update in zip(positions, updates, strict=True):
+        rows[position] = combine(tosa.constant(rows[position]), tosa.constant(update)).data
+    return tosa.constant(rows)

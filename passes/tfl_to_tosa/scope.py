@@ -55,7 +55,7 @@ class _Scope:
                 continue
             format = Format.of(tfl.TensorType.from_mlir(value.type))
             found = f"the file states {format.dtype} for a result that is {tensor.element}"
-            require_kind(tensor.element == format.element, found)
+            require_kind(format.dtype == "variant" or tensor.element == format.element, found)  # a list of any type
             self.values[value] = Operand.of(tensor, format)
 
     def operand(self, value: ir.Value) -> Operand | None:

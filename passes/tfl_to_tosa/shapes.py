@@ -14,7 +14,7 @@ from .operands import Operand, hold
 from .registry import FLOAT, INTEGERS, MOVABLE, lowers
 
 
-@lowers("RESHAPE", types=(*MOVABLE, "float16"), takes_pairs=True)
+@lowers("RESHAPE", types=MOVABLE, takes_pairs=True)
 def reshape(node: Node, x: Operand, shape: Operand | None = None) -> Tensor:
     """A vector of int32 as the second input wins over the options, where old files write a scalar as [0]."""
     if shape is not None and shape.rank == 1 and shape.dtype == "int32":

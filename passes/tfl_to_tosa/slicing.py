@@ -3,7 +3,7 @@
 import numpy as np
 
 from tosajit.dialects import tosa
-from tosajit.dialects.errors import require
+from tosajit.dialects.errors import UnsupportedError, require
 from tosajit.dialects.tosa import Tensor
 
 from .indexing import as_index, stride_axis, take, within
@@ -11,6 +11,7 @@ from .node import Node
 from .operands import Operand
 from .registry import MOVABLE, lowers
 from .splicing import is_spliced
+from .terms import Term, terms
 
 
 def _element(vector: Tensor, i: int) -> Tensor:
@@ -24,11 +25,13 @@ def slice_(node: Node, x: Operand, begin: Operand, size: Operand) -> Tensor:
     require(sound, f"expected {x.rank} starts and sizes, found {list(begin.shape)} and {list(size.shape)}")
     if is_spliced(node):
         return x  # for the CONCATENATION, which needs all of it
-    sizes = size.integers("the slice's size")
+    lengths = terms(node.op.operands[2], node.value_of)
+    is_fixed = all(length.variable is None for length in lengths)
+    sizes = [length.offset for length in lengths] if is_fixed else size.integers("the slice's size")
     if begin.data is not None or -1 in sizes:
         starts = begin.integers("the start of a slice that reaches to the end")
-        lengths = [whole - a if n == -1 else n for a, n, whole in zip(starts, sizes, x.shape, strict=True)]
-        return tosa.slice_(x, starts, lengths)
+        sizes = [whole - a if n == -1 else n for a, n, whole in zip(starts, sizes, x.shape, strict=True)]
+        return tosa.slice_(x, starts, sizes)
     slack = np.subtract(x.shape, sizes)
     require(min(*slack, *sizes) >= 0, f"a slice of size {sizes} does not fit in {list(x.shape)}")
     corner = as_index(begin)
@@ -51,6 +54,7 @@ def strided_slice(node: Node, x: Operand, begin: Operand, end: Operand, strides:
     )
     spanned = x.rank - (len(steps) - len(ellipses | new))
     require(spanned >= 0 and len(ellipses) <= 1, f"expected subscripts for at most {x.rank} axes, and one ellipsis")
+    starts, stops = (terms(value, node.value_of) for value in node.op.operands[1:3])
     y: Tensor = x
     shape: list[int] = []
     axis = 0
@@ -65,12 +69,39 @@ def strided_slice(node: Node, x: Operand, begin: Operand, end: Operand, strides:
             y = take(y, axis, tosa.select(index < 0, index + x.shape[axis], index))
             axis += 1
         else:
-            start = None if i in from_start else begin.integers("the start of a slice")[i]
-            stop = None if i in to_end else end.integers("the end of a slice")[i]
-            whole = range(x.shape[axis])
-            if stop is not None and node.option("offset", False):  # the end is then a distance from the start
-                stop += whole[start::step].start
-            y = stride_axis(y, axis, whole[start:stop:step])
+            start = None if i in from_start else starts[i]
+            stop = None if i in to_end else stops[i]
+            if start is None or start.variable is None:
+                y = _fixed_range(node, y, axis, start, stop, step)
+            else:
+                y = _moving_range(y, axis, _element(as_index(begin), i), _length(node, start, stop), step)
             shape.append(y.shape[axis])
             axis += 1
     return tosa.reshape(y, (*shape, *x.shape[axis:]))
+
+
+def _fixed_range(node: Node, x: Tensor, axis: int, start: Term | None, stop: Term | None, step: int) -> Tensor:
+    is_known = stop is None or stop.variable is None
+    require(is_known, "a size that depends on data: the end of a slice is only known at run time")
+    first, last = (None if bound is None else bound.offset for bound in (start, stop))
+    whole = range(x.shape[axis])
+    if last is not None and node.option("offset", False):  # the end is then a distance from the start
+        last += whole[first::step].start
+    return stride_axis(x, axis, whole[first:last:step])
+
+
+def _length(node: Node, start: Term, stop: Term | None) -> int:
+    length = None if stop is None else stop - (Term(None) if node.option("offset", False) else start)
+    if length is None:
+        raise UnsupportedError("a size that depends on data: the start of a slice is only known at run time")
+    return length
+
+
+def _moving_range(x: Tensor, axis: int, start: Tensor, length: int, step: int) -> Tensor:
+    """Where LiteRT would cut the range short at an end of the axis, the run fails."""
+    size = x.shape[axis]
+    count = len(range(0, length, step))
+    require(count <= size, f"a slice of {count} elements does not fit in {size}")
+    first = tosa.select(start < 0, start + size, start)
+    is_whole = ~((start < 0) ^ (start + length < 0))  # both bounds count from the same end
+    return take(x, axis, tosa.select(is_whole, first + tosa.arange(count) * step, -1))

@@ -7,6 +7,7 @@ from tosajit.dialects.errors import require
 from tosajit.dialects.tosa import Tensor
 
 from .fixed_point import divide_by_power_of_two, exp_of_negative, high_mul, log_of_sum, reciprocal_of_one_plus
+from .halves import rounded
 from .node import Node
 from .operands import Format, Operand
 from .quantization import Rounding, look_up, rescale, round_away, saturate
@@ -20,7 +21,7 @@ def softmax(node: Node, x: Operand) -> Tensor:
     if x.is_float:
         shifted = x - _largest(x)
         exps = tosa.exp(shifted if beta == 1 else shifted * beta)
-        return exps / tosa.reduce("sum", exps, [-1])
+        return rounded(exps, node.stated[0].dtype) / tosa.reduce("sum", exps, [-1])
     below = _below_largest(x)
     if x.dtype == "int16":
         return _softmax_int16(below, float(np.float32(beta) * np.float32(x.scale)))

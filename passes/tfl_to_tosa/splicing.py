@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from tosajit.dialects import tfl, tosa
+from tosajit.dialects import tosa
 from tosajit.dialects.attributes import attributes_of
 from tosajit.dialects.errors import require
 from tosajit.dialects.tosa import Tensor
@@ -18,17 +18,7 @@ from .indexing import as_index
 from .node import Node
 from .operands import Operand
 from .scattering import put_rows
-
-_LONGEST = 8  # elements of a vector of sizes
-_DEEPEST = 5  # nodes between a counter and a slice
-
-
-@dataclass(frozen=True)
-class Term:
-    """An integer: a scalar that some node computes, if there is one, plus a constant."""
-
-    variable: ir.Value | None
-    offset: int = 0
+from .terms import Term, producer, terms
 
 
 @dataclass(frozen=True)
@@ -66,42 +56,20 @@ def _match(node: Node, join: ir.Operation) -> Splice | None:
     head, tail = (_sole_slice(join.operands[i]) for i in (0, 2))
     if head is None or tail is None or head.operands[0] != tail.operands[0]:
         return None
-    bounds = [_terms(op.operands[i]) for op in (head, tail) for i in (1, 2)]
+    bounds = [terms(op.operands[i]) for op in (head, tail) for i in (1, 2)]
     if len(set(map(len, bounds))) != 1 or not bounds[0]:
         return None
     origin, (start, *head_widths), (end, *corner), (rest, *tail_widths) = bounds
     at_the_edges = set(origin + corner) == {Term(None, 0)} and rest == Term(None, -1)
     if not at_the_edges or start.variable is None or start.variable != end.variable:
         return None
-    counter = node.value_of(start.variable)
+    counter = node.value_of(start.variable[0])
     if counter is None or counter.data is not None or counter.size != 1:
         return None
     return Splice(counter, start.offset, end.offset - start.offset, list(zip(head_widths, tail_widths, strict=True)))
 
 
-def _producer(value: ir.Value) -> ir.Operation | None:
-    return None if isinstance(value.owner, ir.Block) else value.owner.operation
-
-
 def _sole_slice(value: ir.Value) -> ir.Operation | None:
-    op = _producer(value)
+    op = producer(value)
     is_slice = op is not None and op.name == "tfl.slice" and len(op.operands) == 3
     return op if is_slice and len(list(value.uses)) == 1 else None
-
-
-def _terms(value: ir.Value, depth: int = _DEEPEST) -> list[Term]:
-    """The elements of a short vector of integers. A value that is not seen through is taken for one scalar."""
-    op = _producer(value)
-    if op is None or not depth or len(op.operands) > _LONGEST:
-        return [Term(value)]
-    if op.name == "tfl.const" and (values := tfl.value_of(op)).dtype.kind == "i" and values.size <= _LONGEST:
-        return [Term(None, number) for number in values.ravel().tolist()]
-    if op.name in ("tfl.reshape", "tfl.expand_dims") and len(op.operands):
-        return _terms(op.operands[0], depth - 1)
-    if op.name in ("tfl.concatenation", "tfl.pack"):
-        return [term for operand in op.operands for term in _terms(operand, depth - 1)]
-    if op.name == "tfl.add":
-        match [_terms(operand, depth - 1) for operand in op.operands]:
-            case [[Term(None, step)], [term]] | [[term], [Term(None, step)]]:
-                return [Term(term.variable, term.offset + step)]
-    return [Term(value)]

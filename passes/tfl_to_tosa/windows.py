@@ -1,10 +1,12 @@
-"""Where a sliding window stands, and sums over it."""
+"""Where a sliding window stands, and what lies under it."""
 
+import functools
 from collections.abc import Sequence
 
 from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
 from tosajit.dialects.tosa import Tensor, Window
+from tosajit.dialects.tosa.idioms import Combine
 
 from .indexing import stride_axis
 from .node import Node
@@ -31,18 +33,20 @@ def windows(node: Node, shape: Sequence[int], kernel: Sequence[int], axes: str =
     ]
 
 
-def sliding_sum(x: Tensor, axis: int, window: Window) -> Tensor:
-    """The sum under each place of an undilated window. Each bit of its size adds a run of 1, 2, 4... cells."""
+def sliding(combine: Combine, x: Tensor, axis: int, window: Window) -> Tensor:
+    """What lies under each place of a window, padded with zeros, combined into one. Each bit of the window's size adds
+    a run of 1, 2, 4... cells."""
     outer, size, inner = tosa.around(x.shape, axis)
     count = window.outputs(size)
     shape, places = (*x.shape[:axis], count, *x.shape[axis + 1 :]), count * window.stride
-    after = max(0, places + window.size - 1 - window.before - size)
+    after = max(0, places + window.span - 1 - window.before - size)
     runs = tosa.pad(tosa.reshape(x, (outer, size, inner)), [(0, 0), (window.before, after), (0, 0)])
     terms = []
     for run in (1 << bit for bit in range(window.size.bit_length())):
         if run > 1:
-            length = runs.shape[1] - run // 2
-            runs = tosa.slice_axis(runs, 1, 0, length) + tosa.slice_axis(runs, 1, run // 2, length)
+            distance = run // 2 * window.dilation
+            length = runs.shape[1] - distance
+            runs = combine(tosa.slice_axis(runs, 1, 0, length), tosa.slice_axis(runs, 1, distance, length))
         if window.size & run:
-            terms.append(tosa.slice_axis(runs, 1, window.size % run, places))
-    return tosa.reshape(stride_axis(sum(terms[1:], terms[0]), 1, range(0, places, window.stride)), shape)
+            terms.append(tosa.slice_axis(runs, 1, window.size % run * window.dilation, places))
+    return tosa.reshape(stride_axis(functools.reduce(combine, terms), 1, range(0, places, window.stride)), shape)

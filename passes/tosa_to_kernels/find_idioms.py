@@ -111,7 +111,11 @@ def _guesses(op: ir.Operation) -> list[_Guess]:
             return _bilinear(op, ops[-1].operands[0])
         case "while_loop", [_, indices, updates, values] if len(_shape(values)) == len(_shape(updates)) == 3:
             arguments = [values.type, tensor_type((1, _shape(updates)[1]), "i32"), updates.type]
-            return [_Guess("scatter_add", idioms.scatter_add, arguments)] if indices.type == arguments[1] else []
+            return [
+                _Guess(f"scatter_{name}", partial(idioms.scatter_in_order, combine), arguments)
+                for name, combine in idioms.COMBINERS.items()
+                if indices.type == arguments[1]
+            ]
         case "while_loop", _:
             return _top_k(op, op)
         case "slice", [sorted_, *_] if loop := _made_by("while_loop", sorted_):

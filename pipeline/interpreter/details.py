@@ -9,7 +9,10 @@ from ..tflite.records import Node, Subgraph, Tensor
 
 Details = dict[str, Any]
 
-_STAND_INS = {"int4": "int8", "bfloat16": "uint16", "string": "bytes", "resource": "object", "variant": "object"}
+_STAND_INS = {
+    "int4": "int8", "uint4": "uint8", "bfloat16": "uint16", "string": "bytes",
+    "resource": "object", "variant": "object",
+}  # fmt: skip
 
 
 def scalar_type(tensor: Tensor) -> type[np.generic]:

@@ -12,7 +12,9 @@ from ..sources import Source
 from ..tflite.outline import Outline
 from ..tflite.records import Model, Subgraph
 
-_COMPUTED_TYPES = ("float32", "int8", "uint8", "int16", "int32", "int64", "bool", "complex64")
+_COMPUTED_TYPES = (
+    "float16", "float32", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "bool", "complex64",
+)  # fmt: skip
 
 
 class ModelFile:

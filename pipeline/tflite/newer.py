@@ -14,6 +14,9 @@ LISTS: dict[str, dict[str, tuple[int, np.dtype]]] = {
 }
 """By table, the slot and the type of each option that is a list."""
 
+TYPES = {20: "uint4"}
+"""Members of `TensorType`."""
+
 CASE_OPERATOR = 209
 CASE_OPTIONS = 23
 """Its member of the union `BuiltinOptions2`."""

@@ -17,7 +17,7 @@ from tosajit.dialects.limits import budget, limits, spend, spend_briefly
 from tosajit.dialects.signature import Quantization, Signature
 
 from ..sources import Source
-from . import extras
+from . import extras, newer
 from .dataflow import check_dataflow
 from .options import enumerators, has_unread_options, read_options
 from .records import Model, Node, Subgraph, Tensor
@@ -29,6 +29,7 @@ _NUMBERS = {
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("float16", "float32", "float64", "complex64", "complex128"),
 }
+_TYPES = enumerators(schema.TensorType) | newer.TYPES
 
 # A flatbuffer may refer to one table or list any number of times, so all that is read counts against the budget.
 _TABLE_BYTES = 1024
@@ -219,7 +220,7 @@ class _Reader:
     def tensor(self, stored: schema.Tensor, tensors: int) -> Tensor:
         limits.check("rank", max(stored.ShapeLength(), stored.ShapeSignatureLength()), "its rank")
         shape = _ints(stored.ShapeAsNumpy())
-        dtype = enumerators(schema.TensorType).get(stored.Type(), f"type{stored.Type() & 255}").lower()
+        dtype = _TYPES.get(stored.Type(), f"type{stored.Type() & 255}").lower()
         if min(shape, default=0) < 0:
             raise ModelError(f"expected sizes of 0 or more, found {list(shape)}")
         width = np.dtype(dtype).itemsize if dtype in _NUMBERS else 1
@@ -254,10 +255,12 @@ def _retype_results(node: Node, tensors: list[Tensor]) -> None:
 def _values(raw: np.ndarray, shape: tuple[int, ...], dtype: str, sparsity: Layout) -> np.ndarray:
     count = math.prod(shape)
     spend_briefly(raw.size, "another constant")
-    is_copied = dtype in ("int4", "bool")
+    is_copied = dtype in ("int4", "uint4", "bool")
     spend("generated_bytes", raw.size, "another constant", once=None if is_copied else (raw.ctypes.data, shape, dtype))
     if dtype == "int4":  # two to a byte, the low half first
         values = np.stack([raw.view(np.int8) << 4 >> 4, raw.view(np.int8) >> 4], axis=1).ravel()
+    elif dtype == "uint4":
+        values = np.stack([raw & 15, raw >> 4], axis=1).ravel()
     elif dtype in (*_NUMBERS, "bfloat16"):
         held = np.dtype("uint16" if dtype == "bfloat16" else dtype)
         values = raw[: raw.size - raw.size % held.itemsize].view(held)

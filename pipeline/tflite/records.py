@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tosajit.dialects.errors import InputError
+from tosajit.dialects.names import newer_operator
 from tosajit.dialects.signature import Quantization, Signature
 
 
@@ -20,7 +21,7 @@ class Tensor:
     """The schema's name in lower case, or `type<number>` for a type that is newer than the schema."""
     quantization: Quantization | None
     data: np.ndarray | None
-    """A constant's values: dense, int4 one to a byte, bfloat16 as its bits, and what is no number as bytes."""
+    """A constant's values: dense, 4-bit ones one to a byte, bfloat16 as its bits, and what is no number as bytes."""
     is_variable: bool
     sparsity: dict[str, Any] = field(default_factory=dict)
     """How a sparse constant was stored."""
@@ -61,9 +62,9 @@ class Node:
     @property
     def code(self) -> str:
         """The operator as users know it."""
-        if self.operator in ("CUSTOM", "UNKNOWN"):
-            return f"{'BUILTIN_' if self.operator == 'UNKNOWN' else ''}{self.options['code']}"
-        return self.operator
+        if self.operator == "UNKNOWN":
+            return newer_operator(self.options["code"])
+        return str(self.options["code"]) if self.operator == "CUSTOM" else self.operator
 
     def __str__(self) -> str:
         return f"node {self.index} ({self.code})"

@@ -144,12 +144,11 @@ class _Writer:
             table(self.builder, "VariantSubType", Shape=vector(v["shape"]), Type=v["type"], HasRank=v["has_rank"])
             for v in tensor.extras.get("variants", ())
         ]
-        is_newer = tensor.dtype.startswith("type")
         return table(
             self.builder,
             "Tensor",
             Shape=np.array(tensor.shape, np.int32),
-            Type=int(tensor.dtype[4:]) if is_newer else getattr(schema.TensorType, tensor.dtype.upper()),
+            Type=_type_number(tensor.dtype),
             Buffer=0 if values is None else self.buffer(_packed(values, tensor.dtype)),
             Name=tensor.name,
             Quantization=self.quantization(tensor),
@@ -200,8 +199,13 @@ def _require_whole(extras: dict[str, Any], what: str) -> None:
         raise ModelError(f"{what} cannot be written as TFLite, since {extras['unread']} would be lost")
 
 
+def _type_number(dtype: str) -> int:
+    numbers = vars(schema.TensorType) | {name.upper(): number for number, name in newer.TYPES.items()}
+    return int(dtype[4:] if dtype.startswith("type") else numbers[dtype.upper()])
+
+
 def _packed(values: np.ndarray, dtype: str) -> bytes:
-    if dtype != "int4":
+    if dtype not in ("int4", "uint4"):
         return values.tobytes()
     halves = np.pad(values.ravel(), (0, values.size % 2)).view(np.uint8) & 15
     return (halves[::2] | halves[1::2] << 4).tobytes()

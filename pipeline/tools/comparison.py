@@ -234,8 +234,8 @@ def _held_as(values: np.ndarray, tensor: np.ndarray) -> np.ndarray | None:
     match values.dtype.name, tensor.dtype.name:
         case "int8", "uint8":
             return values.view(np.uint8) ^ 128
-        case "int32", "int64":
-            return values.astype(np.int64)
+        case ("int32", "int64") | ("int16", "uint16") | ("int32", "uint32") | ("float32", "float16"):
+            return values.astype(tensor.dtype)
     return values if values.dtype == tensor.dtype else None
 
 

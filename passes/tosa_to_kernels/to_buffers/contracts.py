@@ -57,7 +57,7 @@ def _mul(_: Attributes, a: Shape, b: Shape, shift: Shape) -> Shape:
     return broadcast_shape(a, b)
 
 
-@_rule("identity", "cast", "clamp", "negate", "elu")
+@_rule("identity", "cast", "bitcast", "clamp", "negate", "elu")
 def _unchanged(_: Attributes, x: Shape, *parameters: Shape) -> Shape:
     return x
 
@@ -134,7 +134,7 @@ def _gather(_: Attributes, values: Shape, indices: Shape) -> Shape:
     return (*indices, values[2])
 
 
-@_rule("scatter", "scatter_add")
+@_rule("scatter", "scatter_add", "scatter_mul", "scatter_maximum", "scatter_minimum", "scatter_replace")
 def _scatter(op: Attributes, values: Shape, indices: Shape, updates: Shape) -> Shape:
     _same("updates of shape", _gather(op, values, indices), updates)
     return values

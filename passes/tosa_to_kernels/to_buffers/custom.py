@@ -1,4 +1,4 @@
-"""The forms of our `tosa.custom` ops: standard ops on `i64`, and idioms. MLIR checks nothing in them."""
+"""The forms of our `tosa.custom` ops: standard ops on `i64`, `bitcast`, and idioms. MLIR checks nothing in them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,6 +7,7 @@ from tosajit.dialects.errors import require
 from tosajit.dialects.kernel import View
 
 _BINARY = "add sub maximum minimum intdiv bitwise_and bitwise_or bitwise_xor logical_left_shift logical_right_shift"
+_SCATTERS = "scatter_add scatter_mul scatter_maximum scatter_minimum scatter_replace"
 _OTHERS = ("i1", "i8", "i16", "i32", "i48", "f32")
 _NUMBERS = ("f32", "i32", "i64")
 
@@ -30,11 +31,12 @@ _TABLE: list[tuple[str, list[str], dict[str, type]]] = [
     ("gather", ["i64 i32 i64"], {}),
     ("scatter", ["i64 i32 i64 i64"], {}),
     ("bilinear", [f"f32{' i32 f32' * 4} f32"], {}),
+    ("bitcast", ["f32 i32", "i32 f32"], {}),
     ("elu", ["f32 f32"], {}),
     ("quantize", ["f32 f32 i32 i8", "f32 f32 i32 i16"], {}),
     ("quotient", ["f32 f32 f32"], {}),
     ("running_sum", [f"{each} {each}" for each in _NUMBERS], {}),
-    ("scatter_add", [f"{each} i32 {each} {each}" for each in _NUMBERS], {}),
+    (_SCATTERS, [f"{each} i32 {each} {each}" for each in _NUMBERS], {}),
     ("top_k", [f"{each} i32" for each in _NUMBERS], {}),
 ]
 FORMS = {name: (types, attributes) for names, types, attributes in _TABLE for name in names.split()}

@@ -6,6 +6,7 @@ from tosajit.dialects.elements import I32
 from tosajit.dialects.errors import require
 from tosajit.dialects.kernel import Builder, Ref, Resize, Scan, Scatter, TopK
 from tosajit.dialects.kernel.expressions import load
+from tosajit.dialects.tosa.idioms import COMBINERS
 
 from .registry import Op, known, reads
 
@@ -44,10 +45,10 @@ def running_sum(builder: Builder, op: Op, x: Ref) -> Ref:
     return builder.kernel(Scan(), {"input": x}, Ref.new(x.element, x.shape))
 
 
-@reads("scatter_add")
-def scatter_add(builder: Builder, op: Op, values: Ref, indices: Ref, updates: Ref) -> Ref:
+@reads(*(f"scatter_{name}" for name in COMBINERS))
+def scatter_in_order(builder: Builder, op: Op, values: Ref, indices: Ref, updates: Ref) -> Ref:
     operands = {"indices": indices, "updates": updates}
-    return builder.kernel(Scatter(adds=True), operands, builder.copy(values), can_fail=True)
+    return builder.kernel(Scatter(op.name.removeprefix("scatter_")), operands, builder.copy(values), can_fail=True)
 
 
 @reads("top_k")

@@ -17,7 +17,7 @@ _COMBINERS = {
 }  # fmt: skip
 
 
-@reads(*(ELEMENTWISE.keys() - {"mul", "negate", "arithmetic_right_shift"}), "cast")
+@reads(*(ELEMENTWISE.keys() - {"mul", "negate", "arithmetic_right_shift"}), "cast", "bitcast")
 def elementwise(builder: Builder, op: Op, *operands: Ref) -> Ref:
     return builder.elementwise(op.for_nan(op.name, operands[0]), operands, op.result, can_fail=op.name == "intdiv")
 

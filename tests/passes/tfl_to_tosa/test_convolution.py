@@ -168,3 +168,19 @@ def test_any_depthwise_conv_2d(format, geometry, multiplier):
 @given(st.sampled_from(TRANSPOSED_FORMATS), geometries(dilated=False), st.integers(1, 9))
 def test_any_transpose_conv(format, geometry, depth):
     assert_matches(transposed(format, geometry[0], depth=depth, **geometry[1]))
+
+
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+@pytest.mark.parametrize(
+    ("kernel", "strides", "dilations"),
+    [((3, 3, 3), (2, 2, 2), (1, 1, 1)), ((1, 2, 4), (3, 3, 1), (1, 1, 1)), ((2, 3, 2), (1, 2, 3), (3, 2, 2))],
+)
+def test_conv_3d_transpose(padding, kernel, strides, dilations):
+    sizes = np.int32([6, 7, 8])
+    spans = (np.array(kernel) - 1) * dilations + 1 if padding == "VALID" else 1
+    m = Model()
+    x = m.input((2, *((sizes - spans) // strides + 1).tolist(), 3))
+    options = {f"stride_{axis}": n for axis, n in zip("dhw", strides, strict=True)}
+    options |= {f"dilation_{axis}_factor": n for axis, n in zip("dhw", dilations, strict=True)}
+    operands = np.int32([2, *sizes, 5]), random((*kernel, 5, 3)), x, random(5)
+    assert_matches(m.build(m.add("CONV_3D_TRANSPOSE", *operands, padding=padding, **options)))

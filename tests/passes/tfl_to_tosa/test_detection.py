@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from layers import seeds
 from models import Model
-from reference import assert_same, litert, random
+from reference import assert_matches, assert_same, litert, random
 
 import tosajit
 
@@ -71,3 +71,21 @@ def test_scores_must_match_the_classes():
 def test_any_detector(boxes, classes, most, regular, overlap, seed):
     options = {"num_classes": classes, "max_detections": most, "use_regular_nms": regular, "nms_iou_threshold": overlap}
     assert_detects(["float32", "uint8"][seed % 2], boxes, seed // 2 % 2, seed, detections_per_class=5, **options)
+
+
+@pytest.mark.parametrize(
+    ("count", "most", "overlap", "least"),
+    [(90, 20, 0.3, 0.2), (9, 20, 0.1, -1), (30, 5, 1, 2), (1, 1, 0, 0), (0, 3, 0.5, 0)],
+)
+@pytest.mark.parametrize("sigma", [None, 0, 0.4])
+def test_non_max_suppression(count, most, overlap, least, sigma):
+    """The corners come in any order, and the thresholds at run time."""
+    m, rng = Model(), np.random.default_rng(count)
+    numbers = [np.array(x, np.float32) for x in (overlap, least, sigma) if x is not None]
+    operands = m.input((count, 4)), m.input((count,)), most, *(m.input(()) for _ in numbers)
+    dtypes = ["int32", "int32"] if sigma is None else ["int32", "float32", "int32"]
+    operator = f"NON_MAX_SUPPRESSION_V{len(dtypes) + 2}"
+    outputs = m.add(operator, *operands, outputs=[m.tensor((), dtype) for dtype in dtypes])
+    boxes = rng.random((count, 4), np.float32)
+    boxes[count // 2 :: 40] = 0.5
+    assert_matches(m.build(*outputs), boxes, rng.random(count, np.float32), *numbers)

@@ -2,7 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from models import Model
 from one_node import cases, check, check_fails, check_refused, given_as, noise, run, tensors
+from reference import assert_matches, random
+
+import tosajit
 
 
 @given(st.data(), tensors(), st.booleans(), st.sampled_from(["int32", "int64"]))
@@ -96,3 +100,36 @@ def test_refusals():
     check_refused("depends on data", "SLICE", x, given_as([2], "int32"), [-1])
     check_refused("depends on data", "STRIDED_SLICE", x, given_as([2], "int32"), [4], [1])
     check_refused("no stride of 0", "STRIDED_SLICE", x, [0], [4], [0])
+
+
+def moving_window(form, length, step=1):
+    m = Model()
+    x = m.input((3, 9))
+    if form == "vector":
+        begin = m.input((2,), "int32")
+        end = m.add("ADD", begin, [2, length])
+    else:
+        place = m.input((), "int32")
+        begin = m.add("PACK", 1, place, values_count=2)
+        end = m.add("PACK", 3, m.add("SUB", place, -length), values_count=2)
+    if form == "sizes":
+        return m.build(m.add("SLICE", x, begin, m.add("SUB", end, begin)))
+    end = [2, length] if form == "offset" else end
+    return m.build(m.add("STRIDED_SLICE", x, begin, end, [1, step], offset=form == "offset"))
+
+
+@pytest.mark.parametrize("form", ["vector", "packed", "offset"])
+@pytest.mark.parametrize(("start", "length", "step"), [(0, 3, 1), (6, 3, 1), (-5, 4, 1), (4, 6, 2), (7, -5, -2)])
+def test_a_window_of_fixed_length_at_a_run_time_place(form, start, length, step):
+    place = np.array([1, start] if form == "vector" else start, np.int32)
+    assert_matches(moving_window(form, length, step), random((3, 9)), place)
+
+
+def test_sizes_that_are_a_fixed_difference():
+    assert_matches(moving_window("sizes", 4), random((3, 9)), np.array(5, np.int32))
+
+
+@pytest.mark.parametrize("start", [7, -3, -10, 2**31 - 1])
+def test_a_window_that_would_be_cut_short_fails_the_run(start):
+    with pytest.raises(tosajit.Error, match="StridedSlice"):
+        tosajit.compile(moving_window("packed", 3))(random((3, 9)), np.array(start, np.int32))
