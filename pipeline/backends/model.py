@@ -23,6 +23,7 @@ from ..tflite import reader
 from ..tflite.records import Subgraph, Tensor
 from .assignment import Assignment
 from .child import Child
+from .first_release import withhold_later_nodes
 from .partitions import Partition
 from .parts import HELD_BY_LITERT, Shape, State, TosaReferencePart
 from .planning import Maker, make_plan
@@ -58,7 +59,7 @@ class PartitionedModel(CompiledModel):
 
     def _partitioned(self) -> Program:
         child = Child(reader.read(self._recipe.source).subgraphs)
-        assignment = Assignment(self._recipe, self._backends, child)
+        assignment = self._assignment(child)
         graph = assignment.graph
         outputs = (
             self._tapped(graph) if self._layers is not None else [(graph.tensors[i].name, i) for i in graph.outputs]
@@ -81,6 +82,9 @@ class PartitionedModel(CompiledModel):
             [_info(name, graph.tensors[i], plan.shapes[i]) for name, i in outputs],
             graph.signatures,
         )
+
+    def _assignment(self, child: Child) -> Assignment:
+        return Assignment(self._recipe, self._backends, child)
 
     def _tapped(self, graph: Subgraph) -> list[tuple[str, int]]:
         signature = self._recipe.options.signature
@@ -137,14 +141,27 @@ class PartitionedModel(CompiledModel):
         with self._turn:
             if any(name.startswith(HELD_BY_LITERT) and memory.any() for name, memory in self._memory.items()):
                 raise ExecutionError("the variables that LiteRT holds cannot be pickled: call reset() first")
-            return _restore, (self._recipe, self._asked_threads, self._backends, self._layers, self._state.copy())
+            state = {name: memory.copy() for name, memory in self._memory.items()}
+        return _restore, (self._recipe, self._asked_threads, self._backends, self._layers, state)
+
+
+class _FirstReleaseModel(PartitionedModel):
+    def _assignment(self, child: Child) -> Assignment:
+        withhold_later_nodes(assignment := super()._assignment(child))
+        return assignment
 
 
 def _restore(
-    recipe: Recipe, threads: int, backends: Sequence[str], layers: Sequence[str | int] | None, state: np.ndarray
+    recipe: Recipe, threads: int, backends: Sequence[str], layers: Sequence[str | int] | None, state: State | np.ndarray
 ) -> PartitionedModel:
+    """A variable that was LiteRT's is not in the pickle, and had its first value."""
+    if isinstance(state, np.ndarray):
+        former = _FirstReleaseModel(recipe.for_host(), threads, backends, layers)
+        former._state[:] = state
+        state = former._memory
     model = PartitionedModel(recipe.for_host(), threads, backends, layers)
-    model._state[:] = state
+    for name in model._memory.keys() & state.keys():
+        model._memory[name][:] = state[name]
     return model
 
 

@@ -43,6 +43,13 @@ IDIOMS = {
     "sorted whole": ("kernel.topk", top_k("int8", 512, 512)),
     "scatter": ('combiner = "add"', scatter("float32")),
     "scatter int64": ('combiner = "add"', scatter("int64")),
+    **{
+        name: (
+            f'combiner = "{name}"',
+            single(f"UNSORTED_SEGMENT_{kind}", "float32", (3, 21), lambda x: (x, [1, 0, 1], 2)),
+        )
+        for name, kind in {"mul": "PROD", "maximum": "MAX", "minimum": "MIN"}.items()
+    },
     "cumsum": ("kernel.scan", cumsum("float32", 1)),
     "cumsum backwards": ("kernel.scan", cumsum("int64", 1, reverse=True, exclusive=True)),
     "cumsum columns": ("kernel.scan", cumsum("int32", 0)),
@@ -112,3 +119,9 @@ def test_quantize_divides_as_its_spelling_compares(dtype, zero_point, scale):
     (codes,) = tosajit.compile(content)(x)
     np.testing.assert_array_equal(codes, tosajit.compile(content, passes=WITHOUT)(x)[0])
     np.testing.assert_array_equal(codes[: near.size], litert(content)(x)[0][: near.size])
+
+
+def test_a_scatter_that_replaces_needs_no_loop():
+    content = single("SPARSE_TO_DENSE", "float32", (3,), lambda x: ([1, 0, 1], [2], x, 0.0))
+    assert "tosa.while_loop" in text(content, "tosa")
+    assert "kernel.while" not in text(content, "kernels")

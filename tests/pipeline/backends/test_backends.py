@@ -13,13 +13,20 @@ from reference import assert_matches, assert_same, litert, random
 from samples import DIGITS, counter, difference, recurrent, unsupported
 
 import tosajit
+from tosajit.passes.tfl_to_tosa import LOWERINGS
 
 FALLBACK = ("jit", "litert")
 pytestmark = pytest.mark.filterwarnings("ignore:.*not run on")
 
 
+@pytest.fixture(autouse=True)
+def _fewer_lowerings(monkeypatch):
+    """What we really lack has strings, chance or open sizes, which would hide what these tests are about."""
+    for operator in ("MATRIX_DIAG", "MATRIX_SET_DIAG"):
+        monkeypatch.delitem(LOWERINGS, operator)
+
+
 def lacking(m, x):
-    """A built-in that we have no lowering for."""
     return m.add("MATRIX_SET_DIAG", x, random(x.shape[:-1], x.dtype), shape=x.shape)
 
 
@@ -169,7 +176,8 @@ def through_int4():
 
 
 @pytest.mark.parametrize("make", [growing, through_int4])
-def test_what_a_partition_refuses_moves_on_and_check_says_so(make):
+def test_what_a_partition_refuses_moves_on_and_check_says_so(make, monkeypatch):
+    monkeypatch.delitem(LOWERINGS, "QUANTIZE")
     assert_matches(make(), calls=3, backends=FALLBACK)
     nodes = tosajit.check(make(), backends=FALLBACK)
     moved = [node for node in nodes if node.backend != "jit" and not node.subgraph]
