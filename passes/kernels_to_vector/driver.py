@@ -98,13 +98,15 @@ def _provide(module: ir.Module, name: str, form: Form, target: Target, library: 
             library.add(function, form.digest, interface)
     buffers = [*_operand_types(form), *(buffer_type(Element(element), size) for element, size in interface.scratch)]
     if library:
+        pointer = ir.Type.parse("!llvm.ptr")
+        types = [*_leading_types(status=pointer), *[pointer] * len(buffers)]
         with ir.InsertionPoint(module.body):
-            declare_function(name, ir.FunctionType.get([*_leading_types(), *buffers], []))
-    return Callee(name, buffers, len(form.views), interface.tasks, interface.faults)
+            declare_function(name, ir.FunctionType.get(types, []))
+    return Callee(name, buffers, len(form.views), interface.tasks, interface.faults, is_declared=bool(library))
 
 
-def _leading_types() -> list[ir.Type]:
-    return [*[ir.IndexType.get()] * 3, buffer_type(I32, 1), element_type(I32)]
+def _leading_types(status: ir.Type) -> list[ir.Type]:
+    return [*[ir.IndexType.get()] * 3, status, element_type(I32)]
 
 
 def _operand_types(form: Form) -> list[ir.Type]:
@@ -112,7 +114,7 @@ def _operand_types(form: Form) -> list[ir.Type]:
 
 
 def _generate(module: ir.Module, name: str, form: Form, target: Target) -> tuple[ir.Operation, Interface]:
-    leading = _leading_types()
+    leading = _leading_types(status=buffer_type(I32, 1))
     with ir.InsertionPoint(module.body):
         function = create_function(name, [*leading, *_operand_types(form)])
     entry = body(function)

@@ -53,6 +53,8 @@ class Callee:
     faults: Sequence[str] = ()
     ranged: bool = True
     """Whether its buffers come after the three bounds of its tasks, the status and the fault code."""
+    is_declared: bool = False
+    """Whether it is compiled apart. Its declaration then takes pointers, which are less work than memrefs."""
 
     @property
     def scratch_sizes(self) -> list[int]:
@@ -62,6 +64,8 @@ class Callee:
 
 
 def _advance(pointer: ir.Value, count: int | ir.Value, element: ir.Type | None = None) -> ir.Value:
+    if isinstance(count, int) and not count:
+        return pointer
     operands, stated = [pointer], count
     if not isinstance(count, int):
         operands, stated = [pointer, pure("arith.index_cast", [count], element_type(I64))], _OPERAND
@@ -262,9 +266,10 @@ class Entry:
         for size in callee.scratch_sizes:
             pointers.append(_advance(_element(frame, Slot.ARENA.value), scratch.value))
             scratch += size
-        arguments = list(map(_as_memref, pointers, callee.buffer_types))
+        arguments = pointers if callee.is_declared else list(map(_as_memref, pointers, callee.buffer_types))
         if callee.ranged:
-            status = _as_memref(_advance(frame, Slot.STATUS.value, frame.type), buffer_type(I32, 1))
+            status = _advance(frame, Slot.STATUS.value, frame.type)
+            status = status if callee.is_declared else _as_memref(status, buffer_type(I32, 1))
             arguments = [*bounds, status, scalar(len(self.steps), I32), *arguments]
         _call(callee.name, arguments)
 

@@ -8,18 +8,20 @@ import numpy as np
 
 from tosajit.dialects.custom_ops import CustomNode
 from tosajit.dialects.errors import InputError, UnsupportedError
-from tosajit.dialects.kernel import Callback, Kernel, Space, Statement, While
+from tosajit.dialects.kernel import Callback, Kernel, Plain, Space, Statement, While
 from tosajit.dialects.kernel.graph import nested
 from tosajit.passes.base import Compilation, Pass
 from tosajit.passes.manager import PassManager, Printed
 
-from ..llvm.codegen import Unit, translate
+from ..llvm.codegen import Unit, machine_for, translate
 from ..llvm.emitter import Emitter
 from ..llvm.settings import generating
 from ..llvm.standalone import add_interface
 from ..native.code import aligned_bytes
 from ..program import Program, Variable
 from .library import Library
+
+_LONG_STEP = 2_000_000  # multiply-adds, beside which the few instructions of a call are nothing
 
 
 def program(manager: PassManager, *, watched: bool, cached: bool) -> Program:
@@ -53,9 +55,19 @@ def _unit(manager: PassManager) -> Unit:
     options = compilation.options
     manager.advance("llvm")
     started = time.perf_counter()
-    unit = Unit(translate(compilation.module), options.target, threaded=options.threaded)
+    machine = machine_for(options.target, optimizes=not _only_makes_long_calls(compilation))
+    unit = Unit(translate(compilation.module), options.target, machine, threaded=options.threaded)
     _report(manager, "optimize-llvm", "llvm", started, lambda: str(unit.code))
     return unit
+
+
+def _only_makes_long_calls(compilation: Compilation) -> bool:
+    """Whether all the work is in a library's kernels. LLVM then needs a sixth of the time for the rest."""
+    if compilation.library is None or compilation.was_edited or (generated := compilation.generated) is None:
+        return False
+    kernels = generated.graph.kernels()
+    has_plain = any(isinstance(kernel.computation, Plain) for kernel in kernels)
+    return not has_plain and sum(kernel.macs for kernel in kernels) > _LONG_STEP * len(kernels)
 
 
 def _assembly(manager: PassManager, unit: Unit) -> str:

@@ -32,11 +32,11 @@ def translate(module: ir.Module) -> str:
         ctypes.CDLL(None).free(pointer(text))
 
 
-def machine_for(target: Target) -> llvm.TargetMachine:
+def machine_for(target: Target, *, optimizes: bool = True) -> llvm.TargetMachine:
     """It takes as long to set up as a small kernel to compile, and serves one thread at a time."""
     features = ",".join([*(f"+{name}" for name in target.features), *(f"-{name}" for name in target.lacks)])
     return llvm.Target.from_triple(llvm_triple(target)).create_target_machine(
-        cpu=target.cpu, features=features, opt=2, reloc="pic", codemodel="small"
+        cpu=target.cpu, features=features, opt=2 if optimizes else 0, reloc="pic", codemodel="small"
     )
 
 

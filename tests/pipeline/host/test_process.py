@@ -53,11 +53,13 @@ def test_loading_where_free_pages_are_gigabytes_apart(threads):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="AArch64's linker makes stubs that need no table")
 @pytest.mark.parametrize("options", [{"threads": 2}, {"opt_level": 0}])
-def test_no_call_out_of_a_file_has_a_32_bit_offset(options, tmp_path):
+@pytest.mark.parametrize("long_step", [-1, 1], ids=["quick entry", "optimized entry"])
+def test_no_call_out_of_a_file_has_a_32_bit_offset(options, long_step, tmp_path, monkeypatch):
+    monkeypatch.setattr("tosajit.compiler.building._LONG_STEP", long_step)
     m = Model()
     y = m.add("SIN", m.add("POW", m.input((64,)), m.input((64,)), shape=(64,)), shape=(64,))
     relocations = []
-    for content in tosajit.compile(m.build(y), **options)._program.objects:
+    for content in tosajit.compile(m.build(y), cache=False, **options)._program.objects:
         (tmp_path / "o").write_bytes(content)
         listed = subprocess.check_output(["readelf", "-rW", tmp_path / "o"], text=True).splitlines()
         relocations += [line.split()[2:5:2] for line in listed if "R_X86_64" in line]

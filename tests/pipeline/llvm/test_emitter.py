@@ -11,7 +11,7 @@ from reference import assert_matches, assert_same, litert, random
 from samples import run_python
 
 import tosajit
-from tosajit.compiler import library
+from tosajit.compiler import building, library
 from tosajit.llvm import emitter
 from tosajit.passes.kernels_to_vector import entry
 
@@ -40,6 +40,16 @@ def test_files_are_the_same_each_time_and_give_what_the_dumped_code_gives(tmp_pa
     assert first._program.objects == second._program.objects
     assert (len(first._program.objects), len(whole._program.objects)) == (12, 1)
     np.testing.assert_array_equal(first(*INPUTS)[0], whole(*INPUTS)[0])
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_an_entry_point_that_is_not_optimized(threads, monkeypatch):
+    optimized = tosajit.compile(chain(3), cache=False, threads=threads)
+    monkeypatch.setattr(building, "_LONG_STEP", 0)
+    quick = tosajit.compile(chain(3), cache=False, threads=threads)
+    assert quick._program.objects[0] != optimized._program.objects[0]
+    assert quick._program.objects[1:] == optimized._program.objects[1:]
+    np.testing.assert_array_equal(quick(*INPUTS)[0], optimized(*INPUTS)[0])
 
 
 def test_a_fault_in_another_file_names_its_node():
