@@ -100,6 +100,7 @@ CASES = {
     "mean_short_rows": lambda f, n: _node("MEAN", f, n, [(n + 3, n % 25 + 2)], [1]),
     "mean_long_columns": lambda f, n: _node("MEAN", f, n, [(250 + n, 3 * n)], [0]),
     "arg_max_short_rows": lambda f, n: _node("ARG_MAX", f, n, [(19, n)], 1, dtype="int32", output_type="INT32"),
+    "channels_first": lambda f, n: _node("TRANSPOSE", f, n, [(2, n, n % 3 + 2)], [0, 2, 1]),
     "softmax": lambda f, n: _node("SOFTMAX", f, n, [(3, 56 + n)], beta=1.0, **_shares(f)),
     "leaky_relu": lambda f, n: _node("LEAKY_RELU", f, n, [(n,)], alpha=0.2),
     "inverse_root": lambda f, n: _node("L2_NORMALIZATION", f, n, [(n, 40 + n)], **_shares(f, 128, 0)),

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from ..elements import Element
 from ..limits import spend_briefly
-from .elementwise import cast, clamp, equal, exp, floor, maximum, minimum, select
+from .elementwise import cast, clamp, equal, exp, floor, maximum, minimum, reciprocal, rsqrt, select
 from .layout import around, broadcast_to, gather, pad, reshape, scatter, slice_axis
 from .loops import blank, repeat, take
 from .reductions import reduce
@@ -28,6 +28,13 @@ def quotient(a: Tensor, b: Tensor) -> Tensor:
     estimate = a / b
     whole = floor(estimate + 0.5)
     return select(equal(whole * b, a), whole, estimate)
+
+
+def square_root(x: Tensor) -> Tensor:
+    """Unlike x * rsqrt(x) this is right at 0 and at infinity. It can miss by a bit, which a whole root must not."""
+    estimate = reciprocal(rsqrt(x))
+    whole = floor(estimate + 0.5)
+    return select(equal(whole * whole, x), whole, estimate)
 
 
 def quantize(x: Tensor, scale: ArrayLike, zero_point: ArrayLike, element: str) -> Tensor:

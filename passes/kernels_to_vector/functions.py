@@ -52,8 +52,8 @@ def _horner(x: Vec, coefficients: Sequence[float]) -> Vec:
 
 def _saturating(x: Vec, function: _Real, high: float, degree: int) -> Vec:
     """An odd function that is all but 1 at `high`. Its fit goes on rising from there, so the clamp gives exactly 1."""
-    x = x.at_least(-2 * high).at_most(2 * high)
-    p, q = (_horner(x * x, coefficients) for coefficients in _ratio(function, high, degree))
+    square = (x * x).at_most(4 * high * high)
+    p, q = (_horner(square, coefficients) for coefficients in _ratio(function, high, degree))
     return (x * p / q).at_least(-1.0).at_most(1.0)
 
 
@@ -180,21 +180,18 @@ def _in_pieces(value: float, count: int) -> list[float]:
     if count == 1:
         return [value]
     step = 2.0 ** (math.frexp(value)[1] - 11)
-    piece = round(value / step) * step
+    piece = math.floor(value / step) * step
     return [piece, *_in_pieces(value - piece, count - 1)]
 
 
 def _reduced_sine(x: Vec, quarter_turns: int, pi: Sequence[float]) -> Vec:
     """(-1)^n sin r in f32, for x + quarter_turns * pi / 2 = n pi + r. Pi comes as the terms of a sum."""
-    integer, fraction, _ = _layout(x)
-    magic = 1.5 * 2**fraction
-    biased = x.fma(1 / math.pi, quarter_turns / 2) + magic if quarter_turns else x.fma(1 / math.pi, magic)
-    half_turns = (biased - magic) - quarter_turns / 2
+    magic = 1.5 * 2 ** _layout(x)[1]
+    n = (x.fma(1 / math.pi, quarter_turns / 2) + magic if quarter_turns else x.fma(1 / math.pi, magic)) - magic
     for term in pi:
-        x = half_turns.fma(-term, x)
-    r = x.to(F32)
-    y = r * _horner(r * r, _coefficients(_sine_ratio, 0, 2.48, 4))
-    return (y.bitcast(I32) ^ biased.bitcast(integer).to(I32) << 31).bitcast(F32)
+        x = (n - quarter_turns / 2).fma(-term, x)
+    r = (x.to(F32).bitcast(I32) ^ n.to(I32) << 31).bitcast(F32)
+    return r * _horner(r * r, _coefficients(_sine_ratio, 0, 2.48, 4))
 
 
 def _sine(x: Vec, quarter_turns: int, exact: str) -> Vec:

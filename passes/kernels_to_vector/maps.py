@@ -27,7 +27,7 @@ class _Block:
         down, along = view.strides[self.axis], view.strides[-1]
         if self.rows == 1 or down == along * self.lanes:
             return load_strided(memory, along, self.rows * self.lanes)
-        if down == 1 and along != 1:
+        if down == 1 and not 0 < along <= _FAR_APART:
             return self._load_columns([memory + lane * along for lane in range(self.lanes)])
         return concat([load_strided(memory + row * down, along, self.lanes) for row in range(self.rows)])
 
@@ -58,6 +58,9 @@ def _choose_block(code: Code) -> _Block:
     if turned and (len(code.form.body) <= _TRANSPOSED_BODY or last < 4):
         axis = turned[0].strides.index(1)
         return _Block(axis, min(_SIDE, floor_power_of_two(shape[axis])), min(last, _SIDE))
+    woven = [view for view in loaded if 1 < view.strides[-1] <= _FAR_APART and 1 in view.strides]
+    if woven and is_short and shape[axis := woven[0].strides.index(1)] <= _FAR_APART:  # a pixel's channels go together
+        return _Block(axis, shape[axis], min(most, floor_power_of_two(last)))
     if len(shape) > 1 and last <= min(4, most // 2):  # a row is too short for a vector
         return _Block(len(shape) - 2, min(_SIDE, floor_power_of_two(shape[-2])), last)
     registers = 2 if is_short and most <= 16 else 1

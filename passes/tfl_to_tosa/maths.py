@@ -6,7 +6,7 @@ import numpy as np
 
 from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
-from tosajit.dialects.tosa import Tensor
+from tosajit.dialects.tosa import Tensor, idioms
 
 from .arithmetic import has_scale
 from .fixed_point import high_mul, inverse_square_root
@@ -75,17 +75,10 @@ def sqrt(node: Node, x: Operand) -> Tensor:
     """A quantized root is truncated, not rounded."""
     node.require_one_type(x)
     if x.is_float:
-        return _square_root(x)
+        return idioms.square_root(x)
     with np.errstate(over="ignore"):
         steps = np.sqrt(reals(x.format).clip(0)) / np.float32(node.output.scale)
     return from_steps(x, np.trunc(steps), node.output)
-
-
-def _square_root(x: Tensor) -> Tensor:
-    """Unlike x * rsqrt(x) this is right at 0 and at infinity. It can miss by a bit, which a whole root must not."""
-    estimate = tosa.reciprocal(tosa.rsqrt(x))
-    whole = tosa.floor(estimate + 0.5)
-    return tosa.select(tosa.equal(whole * whole, x), whole, estimate)
 
 
 @lowers("RSQRT", types=(*FLOAT, *SIGNED))
@@ -115,7 +108,7 @@ def power(node: Node, x: Operand, exponent: Operand) -> Tensor:
     require(x.is_float or min(values, default=0) >= 0, f"expected no negative exponent for int32, found {values[:1]}")
     match values:
         case [0.5]:
-            return tosa.broadcast_to(_square_root(x), shape)
+            return tosa.broadcast_to(idioms.square_root(x), shape)
         case [n] if n in range(-16, 17):
             y = _multiply_out(x, abs(int(n)))
             return tosa.broadcast_to(tosa.reciprocal(y) if n < 0 else y, shape)

@@ -79,11 +79,9 @@ def _upstream(value: ir.Value, *kinds: str) -> list[ir.Operation]:
 def _number(value: ir.Value) -> float:
     """The first element of a constant, or else NaN."""
     op = _made_by("const", value)
-    return (
-        float(array_of(op.attributes["values"]).flat[0])
-        if op and _shape(value) and "values" in op.attributes
-        else math.nan
-    )
+    if not op or op.name != "tosa.const" or not _shape(value):
+        return math.nan
+    return float(array_of(op.attributes["values"]).flat[0])
 
 
 def _shape(value: ir.Value) -> Shape:
@@ -100,7 +98,11 @@ def _guesses(op: ir.Operation) -> list[_Guess]:
             return [_Guess("elu", idioms.elu, [below.type])]
         case "select", [test, _, _] if ops := _upstream(test, "equal", "mul", "floor"):
             a, b = (each.operands[1] for each in ops[:2])
-            return [_Guess("quotient", idioms.quotient, [a.type, b.type])] if _shape(a) and _shape(b) else []
+            guesses = [
+                _Guess("divide", idioms.quotient, [a.type, b.type]),
+                _Guess("sqrt", idioms.square_root, [a.type]),
+            ]
+            return guesses if _shape(a) and _shape(b) else []
         case "cast", [code] if ops := _upstream(code, "add", "add", "cast", "clamp", "add", "floor", "mul"):
             return _quantize(op, product=ops[-1], offset=ops[-3])
         case "add", [x, moved] if len(_shape(x)) == 3 and (padding := _made_by("pad", moved)):

@@ -20,8 +20,8 @@ from tosajit.dialects.options import Options
 from tosajit.passes.base import KernelPass
 
 _FEW_ROWS = 4  # times fewer than the other side has, and than the sums are long
-_REDUCTION_OVERHEAD = 64  # what starting and ending a sum costs, in terms
-_TILE_WASTE = 3  # a tile takes as long for one column as a reduction takes for this many
+_REDUCTION_OVERHEAD = 16  # what starting and ending a sum costs, in terms
+_MOST_LANES = 8  # that count: with more columns, a reduction waits for its loads
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class RewriteProducts(KernelPass):
         if self.turn:
             expand(graph, _turn_round)
         if self.narrow:
-            expand(graph, _reduce_narrow)
+            expand(graph, partial(_reduce_narrow, graph.target.lanes(F32)))
 
 
 def _is_product(kernel: Kernel) -> bool:
@@ -112,13 +112,14 @@ def _turn_round(builder: Builder, kernel: Kernel) -> Kernel | None:
     return None
 
 
-def _reduce_narrow(builder: Builder, kernel: Kernel) -> Kernel | None:
-    """One or two long columns would leave most of a tile's lanes empty, so here the lanes run along the sum."""
+def _reduce_narrow(lanes: int, builder: Builder, kernel: Kernel) -> Kernel | None:
+    """A few long columns would leave most of a tile's lanes empty, so here the lanes run along the sum."""
     if not _is_product(kernel) or (x := kernel.operands["input"]).element is not F32:
         return kernel
     weights = kernel.operands["weights"]
     batches, depth, columns = weights.shape
-    if columns * (depth + _REDUCTION_OVERHEAD) >= _TILE_WASTE * depth or x.view.size * columns > MOST_ELEMENTS:
+    in_a_tile = depth * min(lanes, _MOST_LANES) * 3 // 4  # its time, in terms of a reduction
+    if columns * (depth + _REDUCTION_OVERHEAD) >= in_a_tile or x.view.size * columns > MOST_ELEMENTS:
         return kernel
     rows = builder.reshape(x, (batches, x.view.size // (batches * depth), 1, depth))
     factors = builder.reshape(builder.with_dense_rows(weights.select((0, 2, 1))), (batches, 1, columns, depth))

@@ -47,7 +47,7 @@ def _axis(op: Attributes, x: Shape) -> int:
     return int(op["axis"])
 
 
-@_rule(*(ELEMENTWISE.keys() - {"mul", "negate"}), "quotient")
+@_rule(*(ELEMENTWISE.keys() - {"mul", "negate"}), "divide")
 def _broadcast(_: Attributes, *operands: Shape) -> Shape:
     return broadcast_shape(*operands)
 
@@ -57,7 +57,7 @@ def _mul(_: Attributes, a: Shape, b: Shape, shift: Shape) -> Shape:
     return broadcast_shape(a, b)
 
 
-@_rule("identity", "cast", "bitcast", "clamp", "negate", "elu")
+@_rule("identity", "cast", "bitcast", "clamp", "negate", "elu", "sqrt")
 def _unchanged(_: Attributes, x: Shape, *parameters: Shape) -> Shape:
     return x
 

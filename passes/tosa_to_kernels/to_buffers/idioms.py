@@ -23,9 +23,9 @@ def bilinear(builder: Builder, op: Op, x: Ref, *tables: Ref) -> Ref:
     return builder.kernel(Resize(bilinear=True), operands, Ref.new(x.element, op.result.shape))
 
 
-@reads("elu")
-def elu(builder: Builder, op: Op, x: Ref) -> Ref:
-    return builder.elementwise("elu", [x], op.result)
+@reads("divide", "elu", "sqrt")
+def elementwise(builder: Builder, op: Op, *operands: Ref) -> Ref:
+    return builder.elementwise(op.name, operands, op.result)
 
 
 @reads("quantize")
@@ -33,11 +33,6 @@ def quantize(builder: Builder, op: Op, x: Ref, scale: Ref, zero_point: Ref) -> R
     steps = load(x).apply("divide", known(scale, "the scale").item()).apply("round_away", element=I32)
     codes = steps + known(zero_point, "the zero point").item()
     return builder.elementwise("saturate", [codes], op.result)
-
-
-@reads("quotient")
-def quotient(builder: Builder, op: Op, a: Ref, b: Ref) -> Ref:
-    return builder.elementwise("divide", [a, b], op.result)
 
 
 @reads("running_sum")

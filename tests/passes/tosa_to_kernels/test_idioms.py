@@ -56,6 +56,7 @@ IDIOMS = {
     "elu": ("kernel.elu", single("ELU", "float32", (70,))),
     "resize": ("kernel.resize", single("RESIZE_BILINEAR", "float32", (2, 3, 701, 3), lambda x: (x, [2, 37]))),
     "quotient": ("kernel.divide", single("DIV", "float32", (3, 9), lambda x: (x, x))),
+    "root": ("kernel.sqrt", single("SQRT", "float32", (3, 9))),
     "quantize": ("kernel.round_away", quantize("int8", 0.013, 5, 70)),
 }
 
