@@ -104,8 +104,10 @@ class Tensor(_Handle):
 
     @quantization.setter
     def quantization(self, given: Quantization | tuple[Any, ...] | None) -> None:
-        if given is not None and "int" not in self._record.dtype:
-            raise InputError(f"{self._what}: only integers are quantized, and it is {self.dtype}")
+        record = self._record
+        is_stored = "int" in record.dtype and (record.quantization or record.data is not None)
+        if given is not None and not (record.dtype in QUANTIZED or is_stored):
+            raise InputError(f"{self._what}: expected int8, uint8, int16 or an integer constant, found {self.dtype}")
         self._change(quantization=checked_quantization(given, self._what))
 
     @property

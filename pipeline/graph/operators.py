@@ -30,6 +30,17 @@ BIASED = {
 UNACTIVATED = ("CONCATENATION", "L2_NORMALIZATION")
 """They have the option for a fused activation, but no kernel that applies one."""
 
+# The types that we compile and LiteRT does not run.
+_NO_KERNEL = {
+    **dict.fromkeys(("ARG_MAX", "ARG_MIN"), ("int16", "int64")),
+    **dict.fromkeys(("DEPTH_TO_SPACE", "SPACE_TO_DEPTH"), ("int16", "bool")),
+    **dict.fromkeys(("RELU_0_TO_1", "RELU_N1_TO_1"), ("int16",)),
+    **dict.fromkeys(("SPLIT", "SPLIT_V"), ("bool",)),
+    "REVERSE_SEQUENCE": ("int8", "bool"),
+    "UNPACK": ("int64",),
+    "ZEROS_LIKE": (*QUANTIZED, "bool"),
+}
+
 # These copy or compare stored integers, whatever the scales say.
 _SCALE_KEEPING = """AVERAGE_POOL_2D MAX_POOL_2D RESHAPE SQUEEZE EXPAND_DIMS TRANSPOSE PAD PADV2 MIRROR_PAD SLICE
 STRIDED_SLICE SPLIT SPLIT_V UNPACK GATHER GATHER_ND TILE BROADCAST_TO REVERSE_V2 RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR
@@ -105,6 +116,10 @@ def require_runnable(node: Node, tensors: Sequence[Tensor]) -> None:
     """Refuse what we would compile, but LiteRT would not run."""
     if node.operator in UNACTIVATED and node.options.get("fused_activation_function", "NONE") != "NONE":
         raise InputError(f"{node} cannot have a fused activation: insert one as a node of its own")
+    if (x := main_input(node, tensors)) and x.dtype in _NO_KERNEL.get(node.operator, ()):
+        raise InputError(f"{node}: LiteRT has no kernel for an input of type {x.dtype}")
+    if node.operator == "PACK" and (count := node.options.get("values_count")) != len(node.inputs):
+        raise InputError(f"{node}: expected values_count to be its {len(node.inputs)} inputs, found {count}")
 
 
 def mismatch(node: Node, required: Quantization) -> str:

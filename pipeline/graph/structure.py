@@ -101,6 +101,8 @@ def state_of(graph: Subgraph, tensors: Iterable[int]) -> set[Hashable]:
 def bypassed(graph: Subgraph, index: int) -> Subgraph:
     """Without the node of this index. Its first input that is no constant stands in for its result."""
     node = graph.nodes[position := graph.positions[index]]
+    if node.operator == "CALL_ONCE" and has_resources(graph):
+        raise InputError(f"{node} gives the variables their first values, so the nodes that use them need it")
     fixed = folded(graph)
     present = [i for i in node.inputs if i != -1]
     sources = [i for i in present if not graph.tensors[i].is_source and graph.writers.get(i) not in fixed] or present

@@ -98,6 +98,8 @@ def require_fitting_quantization(tensor: Tensor, what: str) -> None:
     bounds = np.iinfo(tensor.dtype if tensor.dtype in QUANTIZED else "int32")
     if not bounds.min <= min(q.zero_points) <= max(q.zero_points) <= bounds.max:
         raise InputError(f"{what}: expected zero points that fit {tensor.dtype}, found {list(q.zero_points)[:8]}")
+    if tensor.dtype == "int16" and any(q.zero_points):
+        raise InputError(f"{what}: expected the zero point 0, as LiteRT does for int16, found {q.zero_point}")
     if q.per_channel and not (0 <= q.axis < len(tensor.shape) and tensor.shape[q.axis] == len(q.scales)):
         expected = f"one scale for each index along axis {q.axis} of {list(tensor.shape)}"
         raise InputError(f"{what}: expected {expected}, found {len(q.scales)}")

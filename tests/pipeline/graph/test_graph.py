@@ -195,6 +195,15 @@ def test_a_bad_edit_says_why_and_changes_nothing(message):
     assert saved(graph) == before
 
 
+def test_edits_that_only_litert_would_refuse():
+    with pytest.raises(tosajit.Error, match="expected the zero point 0"):
+        Graph(specimens.network("int16")).inputs[0].quantization = 0.1, 5
+    with pytest.raises(tosajit.Error, match="LiteRT has no kernel for an input of type int16"):
+        Graph(specimens.network("int16")).add("ARG_MAX", "t0", 1)
+    with pytest.raises(tosajit.Error, match=r"node 0 \(CALL_ONCE\) gives the variables their first values"):
+        Graph(counter()).remove(0)
+
+
 def test_stale_handles_raise():
     graph = Graph(chain("NEG", "ABS"))
     removed = graph.node(1)

@@ -7,6 +7,7 @@ import pytest
 from models import Model
 from reference import assert_same, litert, random
 from samples import DIGITS
+from specimens import network
 
 import tosajit
 
@@ -109,10 +110,10 @@ def content(graph, path):
     return path.read_bytes()
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(18))
 def test_random_edits(seed, tmp_path):
     rng, path = Random(seed), tmp_path / "edited.tflite"
-    graph = tosajit.Graph(floats() if seed % 2 else DIGITS)
+    graph = tosajit.Graph([floats(), DIGITS, floats(), DIGITS, network("uint8"), network("int16")][seed % 6])
     seen = {"nodes": [], "tensors": []}
     accepted = 0
     while accepted < 5:

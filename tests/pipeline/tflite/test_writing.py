@@ -82,6 +82,10 @@ def test_nothing_is_lost(stage, saved):
         assert contents(saved(tosajit.lower(build(), stage))) == contents(build()), build
 
 
+def test_a_bfloat16_constant_is_imported_as_its_bits():
+    assert "dense<[25185, 25699]> : tensor<2xi16>" in to_text(tosajit.load(unusual()))
+
+
 def test_nothing_is_lost_in_text(saved):
     assert contents(saved(tosajit.load(to_text(tosajit.load(unusual())).encode()))) == contents(unusual())
 
