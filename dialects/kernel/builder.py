@@ -32,7 +32,7 @@ class Builder:
             body = Expr("result", output.element)
         read = [*operands.values(), *(expr.ref for expr in (walk(body) if body else ()) if expr.ref)]
         layers = tuple(dict.fromkeys([*(layer for ref in read for layer in ref.layers), *self.layers]))
-        owner = self.owner or "".join(layers[-1:])
+        owner = self.owner or "".join((self.layers or layers)[-1:])
         blamed = owner if facts.pop("can_fail", False) else ""
         self.statements.append(Kernel(computation, dict(operands), body, output, layers, owner, blamed, **facts))
         return output

@@ -1,6 +1,8 @@
 """A small file cannot ask for unbounded time or memory, and long use leaves nothing behind."""
 
+import cProfile
 import gc
+import pstats
 import signal
 import struct
 import threading
@@ -200,6 +202,19 @@ def test_a_layer_is_charged_for_its_result_and_not_for_its_sums(short, monkeypat
     monkeypatch.setattr(tosajit.limits, "tensor_bytes", 9 * 9 * 33 - short)
     with pytest.raises(tosajit.Error, match="tensor_bytes") if short else nullcontext():
         assert_matches(content)
+
+
+def test_the_work_of_a_compilation_is_linear_in_its_outputs():
+    def calls(count):
+        m = Model()
+        x = m.input((4,))
+        content = m.build(*(m.add("MUL", x, np.float32([1, 2, 3, i])) for i in range(count)))
+        with cProfile.Profile() as profile:
+            tosajit.compile(content, cache=False)
+        return pstats.Stats(profile).total_calls
+
+    calls(1)
+    assert calls(800) < 4.2 * calls(200)
 
 
 def attention(tokens):

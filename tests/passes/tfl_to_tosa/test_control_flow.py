@@ -290,7 +290,7 @@ def test_a_keras_loop_stays_a_loop():
 
 
 def test_a_keras_loop_that_leaves_its_list_fails():
-    with pytest.raises(tosajit.Error, match="an index is out of range"):
+    with pytest.raises(tosajit.Error, match=r"\(g2/Concat:13\): an index is out of range"):
         tosajit.compile(keras_loop(5, room=3))(random((5, 2, 3)))
 
 
