@@ -33,7 +33,7 @@ class Recipe:
         return self._whole(watch)
 
     def _looped(self, watch: Watch) -> Program | None:
-        """A batch as a loop over the program for one sample, if that gives the same results and is as fast."""
+        """A batch as a loop over the program for one sample, if that means the same and is as fast."""
         options = self.options
         is_plain = not (options.passes or options.schedule or options.custom_ops or options.exported)
         sizes = {shape[0] if shape and min(shape) > 0 else 1 for shape in self.input_shapes.values()}
@@ -45,7 +45,7 @@ class Recipe:
         tensors = [info.bytes for info in program.inputs + program.outputs]
         limits.check("tensor_bytes", max(tensors), "the size of an input or output")
         limits.check("arena_bytes", sum(tensors) + program.arena_bytes + program.scratch_bytes, "a call's memory")
-        return None if any(step.fault for step in program.steps) else program
+        return program
 
     @compiling()
     def _sample_shapes(self) -> tuple[tuple[int, tuple[int, ...]], ...] | None:

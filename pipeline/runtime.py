@@ -107,6 +107,10 @@ class _BatchFrame(Frame):
         self.ticks = self._frames[0].ticks
         self._pointers = loop.starts
 
+    def failure(self, status: int) -> ExecutionError:
+        error, *_ = [frame.failure(status) for frame in self._frames]  # any of them may have failed
+        return error
+
 
 def _interruptibly(native: Callable[[], int], slots: np.ndarray) -> int:
     """A loop may never end, and Python handles Ctrl-C only in the main thread, between native calls. So a run that

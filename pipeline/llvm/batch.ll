@@ -4,7 +4,7 @@
   ptr, ptr, ptr, ; 0 the program's entry point, 1 tosajit_share, 2 its team
   i64, i64,      ; 3 samples, 4 those of them that go to the threads whole
   i64, ptr, ptr, ; 5 inputs and outputs, 6 where each starts, 7 the bytes of one sample of each
-  ptr            ; 8 a %Lane for each thread
+  ptr, ptr       ; 8 a %Lane for each thread, 9 the status of a sample that failed
 }
 %Lane = type { ptr, ptr } ; a frame, and its pointers to the inputs and outputs
 
@@ -17,6 +17,7 @@ entry:
   %starts = extractvalue %Batch %all, 6
   %sizes = extractvalue %Batch %all, 7
   %lanes = extractvalue %Batch %all, 8
+  %status.p = extractvalue %Batch %all, 9
   %lane.p = getelementptr %Lane, ptr %lanes, i64 %thread
   %lane = load %Lane, ptr %lane.p
   %frame = extractvalue %Lane %lane, 0
@@ -40,9 +41,13 @@ bind:
   %more.tensors = icmp ult i64 %next.tensor, %tensors
   br i1 %more.tensors, label %bind, label %call
 call:
-  call i32 %run(ptr %frame)
+  %status = call i32 %run(ptr %frame)
   %next.sample = add i64 %sample, 1
-  br label %samples
+  %failed = icmp ne i32 %status, 0
+  br i1 %failed, label %fail, label %samples
+fail:
+  store atomic i32 %status, ptr %status.p monotonic, align 4
+  br label %out
 out:
   ret void
 }
@@ -55,6 +60,8 @@ entry:
   %team = extractvalue %Batch %all, 2
   %samples = extractvalue %Batch %all, 3
   %whole = extractvalue %Batch %all, 4
+  %status.p = extractvalue %Batch %all, 9
+  store i32 0, ptr %status.p
   %any = icmp ne i64 %whole, 0
   br i1 %any, label %together, label %rest
 together:
@@ -62,5 +69,6 @@ together:
   br label %rest
 rest:
   call void @run_samples(ptr %batch, i64 0, i64 0, i64 %whole, i64 %samples)
-  ret i32 0
+  %status = load i32, ptr %status.p
+  ret i32 %status
 }

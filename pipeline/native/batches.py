@@ -25,11 +25,9 @@ class SampleLoop:
         """
         self.starts = np.zeros(len(sizes), np.uintp)
         """The address of each input and output."""
-        tables = (
-            self.starts,
-            np.array(sizes, np.uint64),
-            np.array([[x.ctypes.data for x in lane] for lane in lanes], np.uintp),
-        )
+        places = np.array([[part.ctypes.data for part in lane] for lane in lanes], np.uintp)
+        status = np.zeros(1, np.int32)
+        tables = self.starts, np.array(sizes, np.uint64), places, status
         sharing = (team.share, team.address) if team else (0, 0)
         whole = samples - samples % len(lanes) if len(lanes) > 1 else 0
         addresses = (table.ctypes.data for table in tables)

@@ -98,7 +98,7 @@ def _integers(operands: list[Operand]) -> list[int]:
 
 
 @_rule("ABS CAST DEQUANTIZE ELU GELU HARD_SWISH LEAKY_RELU LOGISTIC NEG QUANTIZE RELU RELU6 RELU_N1_TO_1 TANH")
-@_rule("ADD MAXIMUM MINIMUM MUL PRELU SQUARED_DIFFERENCE SUB")
+@_rule("ADD DIV MAXIMUM MINIMUM MUL PRELU SQUARED_DIFFERENCE SUB")
 def _elementwise(options: dict[str, Any], operands: list[Operand]) -> int | None:
     ranks = {operand for operand in operands if isinstance(operand, int)}
     if len(ranks) != 1:

@@ -23,7 +23,9 @@ def network(format="int8"):
     features = m.add("CONV_2D", x, filter, bias, stride_h=1, stride_w=1, shape=(1, 24, 24, 32), **options)
     mean = m.add("RESHAPE", m.add("MEAN", features, [1, 2], keep_dims=True), [-1, 32])
     weights, bias, options = weighted(m, mean, format, (7, 32), 0, rng)
-    return m.build(m.add("FULLY_CONNECTED", mean, weights, bias, shape=(1, 7), **options), features)
+    logits = m.add("FULLY_CONNECTED", mean, weights, bias, shape=(1, 7), **options)
+    q = {"int8": (1 / 256, -128), "uint8": (1 / 256, 0)}.get(logits.dtype)
+    return m.build(m.add("SOFTMAX", logits, beta=1.0, q=q), features)
 
 
 def batch(content, size, **options):
@@ -34,15 +36,37 @@ def assert_as_whole(model, content, *inputs):
     shapes = dict(enumerate(x.shape for x in inputs))
     whole = tosajit.compile(content, input_shapes=shapes, passes=tosajit.default_passes())
     assert (whole._program.samples, whole.inputs, whole.outputs) == (1, model.inputs, model.outputs)
-    assert [y.tobytes() for y in model(*inputs)] == [y.tobytes() for y in whole(*inputs)]
+    assert_same(model(*inputs), whole(*inputs))
 
 
 @pytest.mark.parametrize("format", ["int8_per_channel", "uint8", "float32", "float16"])
-def test_a_loop_gives_the_bits_of_the_whole_batch(format):
+def test_a_loop_gives_the_whole_batch_and_the_bits_of_each_sample_alone(format):
     content = network(format)
     model = batch(content, 5)
     assert model._program.samples == 5
-    assert_as_whole(model, content, random((5, *SAMPLE), model.inputs[0].dtype.name))
+    x = random((5, *SAMPLE), model.inputs[0].dtype.name)
+    assert_as_whole(model, content, x)
+    assert [y[3:4].tobytes() for y in model(x)] == [y.tobytes() for y in tosajit.compile(content)(x[3:4])]
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_sample_that_fails_names_its_node_and_the_model_runs_again(threads, monkeypatch):
+    monkeypatch.setattr(samples, "_pays", lambda graph: True)
+    monkeypatch.setattr(tosajit.runtime, "cores", lambda: 64)
+    m = Model()
+    content = m.build(m.add("DIV", np.array([12], np.int32), m.input((1, 4), "int32")))
+    model = tosajit.compile(content, input_shapes={0: (7, 4)}, threads=threads, cache=False)
+    assert model._program.samples == 7
+    frame, x, y = model._frame(), np.full((7, 4), 3, np.int32), np.zeros((7, 4), np.int32)
+    frame.bind([x], [y])
+    for sample in range(7):
+        x[sample] = 0
+        with pytest.raises(tosajit.Error, match=r"node 0 .* zero"):
+            frame.run()
+        x[sample] = 3
+        y[:] = 0
+        frame.run()
+        assert (y == 4).all()
 
 
 @pytest.mark.parametrize("size", [2, 3, 4, 7, 200])
