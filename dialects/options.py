@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from .custom_ops import CustomOp
+from .signature import Tie
 from .target import Target
 
 PassLike = str | Callable[[Any], object]
@@ -43,6 +44,8 @@ class Options:
     schedule: tuple[tuple[str, Tuning], ...] = ()
     """By layer name."""
     custom_ops: tuple[CustomOp, ...] = ()
+    state: tuple[Tie, ...] | bool = False
+    """With True, each input is tied to the output of the same name."""
 
     @cached_property
     def _tunings(self) -> dict[str, Tuning]:

@@ -45,6 +45,14 @@ class TensorInfo:
 
 
 @dataclass(frozen=True)
+class Tie:
+    """An input that lives in the model, and the output that is its next value, each by one of its names."""
+
+    input: str
+    output: str
+
+
+@dataclass(frozen=True)
 class Signature:
     """A named way to call a function: other names for its inputs and outputs, each with its position."""
 

@@ -15,6 +15,7 @@ from .base import Compilation, Pass
 from .lookup import Foreign, look_up
 from .select_signature import SelectSignature
 from .sequence import BY_STAGE, SEQUENCE
+from .tie_state import TieState
 from .tosa_to_kernels.choose_schedules import ChooseSchedules
 
 Printed = Callable[[], str]
@@ -46,6 +47,8 @@ class PassManager:
             raise InputError(
                 f"schedule: expected IR from before choose-schedules, found it after {compilation.last_pass}"
             )
+        if compilation.options.state and self._done >= _POSITIONS[TieState.name()]:
+            raise InputError(f"state: expected IR from before tie-state, found it after {compilation.last_pass}")
 
     def run_listed(self) -> None:
         """Run the listed passes and no others, except those that they rely on within a stage."""

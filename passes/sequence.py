@@ -8,6 +8,7 @@ from .remove_dead_nodes import RemoveDeadNodes
 from .select_signature import SelectSignature
 from .tap_layers import TapLayers
 from .tfl_to_tosa import TflToTosa
+from .tie_state import TieState
 from .tosa_to_kernels.choose_schedules import ChooseSchedules
 from .tosa_to_kernels.choose_winograd import ChooseWinograd
 from .tosa_to_kernels.find_idioms import FindIdioms
@@ -23,6 +24,7 @@ from .tosa_to_kernels.prune_channels import PruneChannels
 from .tosa_to_kernels.remove_dead_kernels import RemoveDeadKernels
 from .tosa_to_kernels.rescale_in_floats import RescaleInFloats
 from .tosa_to_kernels.rewrite_products import RewriteProducts
+from .tosa_to_kernels.share_heads import ShareHeads
 from .tosa_to_kernels.simplify_bodies import SimplifyBodies
 from .tosa_to_kernels.to_buffers import TosaToBuffers
 from .vector_to_llvm import VectorToLlvm
@@ -31,6 +33,7 @@ TOSA_TO_KERNELS = (
     FindIdioms,
     TosaToBuffers,
     FoldPadding,
+    ShareHeads,
     RewriteProducts,
     MergePixels,
     RemoveDeadKernels,
@@ -51,7 +54,7 @@ BY_STAGE: dict[str, tuple[type[Pass], ...]] = {
     "tfl": (SelectSignature,),
     "named": (NameLayers,),
     "tosa": (RemoveDeadNodes, TflToTosa),
-    "kernels": (*TOSA_TO_KERNELS, PlanMemory),
+    "kernels": (*TOSA_TO_KERNELS, TieState, PlanMemory),
     "vector": (KernelsToVector,),
     "llvm": (VectorToLlvm,),
 }

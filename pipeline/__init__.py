@@ -14,6 +14,7 @@ from .dialects.signature import Quantization, TensorInfo
 from .host import mlir_libraries
 from .interpreter import Interpreter, OpResolverType, load_delegate
 from .runtime import CompiledModel
+from .state import State
 
 if TYPE_CHECKING:
     from . import tosa
@@ -37,6 +38,7 @@ __all__ = [
     "OpResolverType",
     "Profile",
     "Quantization",
+    "State",
     "Tensor",
     "TensorInfo",
     "build",

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
-from tosajit.dialects.errors import NodeSupport, UnsupportedError
+from tosajit.dialects.errors import InputError, NodeSupport, UnsupportedError
 from tosajit.dialects.options import PassLike
 
 from .backends import checked_backends
@@ -42,12 +42,16 @@ def compile(model: Model, *, backends: Sequence[str] = ("jit",), **settings: Unp
         passes: What to run first: names of passes, and functions that change a module. Whatever remains follows.
         schedule: By layer name, any of `tile`, `strip`, `winograd`, `in_place`, `fuse` and `merge_pixels`.
         custom_ops: By operator, a function of NumPy arrays, or one that `tosajit.tosa.lowering` marks.
+        state: Inputs to keep in the model, each with the output that is its next value. True pairs equal names, and
+            another model's `state` shares its tensors.
         cache: Whether to look in the disk cache and add to it, as is the default.
         dump_dir: A folder that gets one file for each stage.
         time_passes: Whether to print the time of each pass to standard error.
     """
     backends = checked_backends(backends)
     request = Request.to_run(model, settings)
+    if request.recipe.options.state and backends != ("jit",):
+        raise InputError(f"state: expected the backend jit alone, found {', '.join(backends)}")
     if backends[0] == "jit":
         try:
             return request.compiled()
@@ -126,7 +130,7 @@ def save(module: ir.Module | Editable, path: AnyPath, *, format: str | None = No
         write_file(path, encode(lower(module) if format == "tosa" else load(module), format))
 
 
-@takes_settings(without=("threads", "cache"))
+@takes_settings(without=("threads", "state", "cache"))
 @mlir_libraries.in_use()
 def build(model: Model, output_dir: AnyPath, *, name: str, **settings: Unpack[Settings]) -> tuple[Path, Path]:
     """Write `NAME.o`, with the weights inside, and `NAME.h` for a C program, and return their paths.
@@ -196,7 +200,7 @@ def profile(
     return measure(Request.to_run(model, settings, profiled=True).compiled(), inputs, seconds)
 
 
-@takes_settings()
+@takes_settings(without=("state",))
 def compare(
     model: Model,
     inputs: Sequence[ArrayLike] | None = None,
@@ -216,7 +220,7 @@ def compare(
     return comparison.compare(Request.to_run(model, settings), inputs, against, tolerance)
 
 
-@takes_settings(without=("dump_dir", "time_passes"))
+@takes_settings(without=("state", "dump_dir", "time_passes"))
 def report(model: Model, path: AnyPath, *, seconds: float = 0.5, **settings: Unpack[Settings]) -> None:
     """Write one HTML page with the graph, and each node's time and its IR at every stage.
 

@@ -5,6 +5,8 @@ import re
 
 _CONVERT = "convert it to TFLite first"
 
+_ZIP = rb"\x00{0,4}PK\x03\x04"  # a .task bundle pads its front to align the models in it
+
 _BY_START = {
     rb"version https://git-lfs": "a Git LFS pointer: fetch the file itself with `git lfs pull`",
     rb"\.?\.?/[\w./]*annex/objects/": "a git-annex pointer: fetch the file itself with `git annex get`",
@@ -16,7 +18,7 @@ _BY_START = {
     rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]": f"an ONNX model: {_CONVERT}",
     rb"\x80[\x02-\x05]": f"a Python pickle, such as a PyTorch checkpoint: {_CONVERT}",
     rb"GGUF": "a GGUF model",
-    rb"LITERTLM": "a LiteRT-LM bundle: extract the .tflite model in it",
+    rb"LITERTLM": "a LiteRT-LM bundle with no TFLite model in it",
     rb"(?s).{4}ET\d\d": "an ExecuTorch program",
     rb"\x1f\x8b": "a gzip archive: unpack it first",
     rb"(?s).{257}ustar": "a tar archive: unpack it first",
@@ -31,12 +33,16 @@ _ACCELERATORS = {
 }
 
 
+def is_bundle(content: bytes) -> bool:
+    return content[4:8] != b"TFL3" and (content.startswith(b"LITERTLM") or re.match(_ZIP, content) is not None)
+
+
 def identify(content: bytes) -> str | None:
     """What the file is and what to do about it, if we know."""
     if not content:
         return "an empty file"
     start = content[:2048].removeprefix(b"\xef\xbb\xbf")
-    if re.match(rb"\x00{0,4}PK\x03\x04", start):  # a .task bundle pads its front to align the models in it
+    if re.match(_ZIP, start):
         return _archive(content)
     return next((kind for pattern, kind in _BY_START.items() if re.match(pattern, start)), None)
 
@@ -53,10 +59,8 @@ def _archive(content: bytes) -> str:
         names = zipfile.ZipFile(io.BytesIO(content)).namelist()
     except (zipfile.BadZipFile, ValueError, NotImplementedError):
         return "a damaged zip archive"
-    if models := [name for name in names if name.lower().endswith((".tflite", ".task"))]:
-        return f"a zip archive or .task bundle: unzip it and pass one of {', '.join(map(repr, models[:8]))}"
     if "model.weights.h5" in names:
         return f"a Keras model: {_CONVERT}"
     if any(name.endswith("data.pkl") for name in names):
         return f"a PyTorch checkpoint: {_CONVERT}"
-    return "a zip archive with no .tflite file in it"
+    return "a zip archive with no TFLite model in it"

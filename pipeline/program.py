@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tosajit.dialects.frame import Step
-from tosajit.dialects.signature import Signature, TensorInfo
+from tosajit.dialects.signature import Signature, TensorInfo, Tie
 from tosajit.dialects.target import Target
 
 
@@ -38,6 +38,8 @@ class Program:
     """Whether it has one that could run for ever without calling back into Python."""
     samples: int = 1
     """The code runs once for each of this many equal parts of the inputs and outputs."""
+    ties: tuple[Tie, ...] = ()
+    """One for each of the last inputs, which the code updates."""
 
     def repeated(self, samples: int) -> "Program":
         """For a batch, along the first axis."""

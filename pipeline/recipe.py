@@ -35,7 +35,7 @@ class Recipe:
     def _looped(self, watch: Watch) -> Program | None:
         """A batch as a loop over the program for one sample, if that means the same and is as fast."""
         options = self.options
-        is_plain = not (options.passes or options.schedule or options.custom_ops or options.exported)
+        is_plain = not (options.passes or options.schedule or options.custom_ops or options.exported or options.state)
         sizes = {shape[0] if shape and min(shape) > 0 else 1 for shape in self.input_shapes.values()}
         if self.source.kind != "tflite" or not is_plain or len(sizes) != 1 or (samples := sizes.pop()) == 1:
             return None
@@ -101,11 +101,11 @@ class Recipe:
 
     @mlir_libraries.in_use()
     def tapped(self, layers: Sequence[str | int]) -> "Recipe":
-        """Passes and schedules are for the whole model, of which the result may lack the layers that they name."""
+        """Passes, schedules and ties are for the whole model, of which the result may lack what they name."""
         from .compiler.taps import tapped_module
 
         module = tapped_module(self.source, self.input_shapes, self.options.signature, layers)
-        return self.for_module(module, passes=(), schedule=())
+        return self.for_module(module, passes=(), schedule=(), state=False)
 
     def for_module(self, module: Model, **options: Any) -> "Recipe":
         """The recipe of a module that was made from this one's source."""

@@ -1,7 +1,7 @@
 """The keywords that the public functions share, and what a call of one asks for."""
 
 import inspect
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any, ParamSpec, TypedDict, TypeVar
@@ -15,6 +15,7 @@ from .options import CustomOps, InputShapes, Schedules, Watch, checked_options, 
 from .recipe import Recipe
 from .runtime import CompiledModel
 from .sources import Model, read_source
+from .state import State, checked_ties
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -32,6 +33,7 @@ class Settings(TypedDict, total=False):
     passes: Iterable[PassLike]
     schedule: Schedules | None
     custom_ops: CustomOps | None
+    state: bool | Mapping[str, str] | State | None
     cache: bool
     dump_dir: AnyPath | None
     time_passes: bool
@@ -47,6 +49,7 @@ DEFAULTS: Settings = {
     "passes": (),
     "schedule": None,
     "custom_ops": None,
+    "state": None,
     "cache": True,
     "dump_dir": None,
     "time_passes": False,
@@ -89,6 +92,7 @@ def options_of(settings: Settings, **internal: Any) -> Options:
         passes=settings["passes"],
         schedule=settings["schedule"],
         custom_ops=settings["custom_ops"],
+        state=checked_ties(settings["state"]),
         **internal,
     )
 
@@ -104,6 +108,7 @@ class Request:
     recipe: Recipe
     threads: int
     watch: Watch
+    shared: State | None = None
 
     @classmethod
     def of(cls, model: Model, settings: Settings, **internal: Any) -> "Request":
@@ -111,7 +116,8 @@ class Request:
         settings = DEFAULTS | settings
         options = options_of(settings, **internal)
         recipe = Recipe(read_source(model), checked_shapes(settings["input_shapes"]), options, settings["cache"])
-        return cls(recipe, checked_threads(settings["threads"]), watch_of(settings))
+        shared = settings["state"] if isinstance(settings["state"], State) else None
+        return cls(recipe, checked_threads(settings["threads"]), watch_of(settings), shared)
 
     @classmethod
     def to_run(cls, model: Model, settings: Settings, **internal: Any) -> "Request":
@@ -120,4 +126,4 @@ class Request:
         return cls.of(model, settings | {"target": target, "cpu": None}, **internal)
 
     def compiled(self) -> CompiledModel:
-        return CompiledModel(self.recipe.program(self.watch), self.threads, self.recipe)
+        return CompiledModel(self.recipe.program(self.watch), self.threads, self.recipe, self.shared)

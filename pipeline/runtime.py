@@ -16,7 +16,6 @@ from tosajit.dialects.frame import ENTRY, STOPPED, Slot
 from tosajit.dialects.names import node_of
 from tosajit.dialects.signature import TensorInfo
 
-from .host.locks import new_lock
 from .host.system import cores
 from .native.batches import SampleLoop
 from .native.callbacks import Callback, with_callbacks
@@ -24,6 +23,7 @@ from .native.code import NativeCode, aligned_bytes
 from .native.threads import MOST_THREADS, Team
 from .program import Program
 from .recipe import Recipe
+from .state import State
 
 _FUEL = 200_000_000  # cycles: few enough that Ctrl-C feels prompt
 
@@ -155,7 +155,9 @@ class CompiledModel:
     state, and is compiled for the machine where it lands, or found in that machine's cache.
     """
 
-    def __init__(self, program: Program, threads: int = 1, recipe: Recipe | None = None) -> None:
+    def __init__(
+        self, program: Program, threads: int = 1, recipe: Recipe | None = None, state: State | None = None
+    ) -> None:
         self._recipe = recipe
         self._asked_threads = threads
         custom_ops = recipe.options.custom_ops if recipe else ()
@@ -169,28 +171,35 @@ class CompiledModel:
         self._team = Team(self._code, self._threads) if program.threaded else None
         self._weights = np.array([block.ctypes.data for block in program.weights], np.uintp)
         self._idle: list[Frame] = []
-        self._adopt(program)
+        self._adopt(program, state)
 
-    def _adopt(self, program: Program) -> None:
+    def _adopt(self, program: Program, shared: State | None = None) -> None:
         self._program = program
+        self._inputs_given = len(program.inputs) - len(program.ties)
+        tied = program.inputs[self._inputs_given :]
+        self.state = State(program.ties, tied) if shared is None else shared
+        """The tensors that `state=` has tied."""
+        self.state._require_fit(tied)
         self._state = aligned_bytes(program.state.size)
-        self._turn = new_lock() if program.variables else nullcontext()
+        self._state[:] = program.state
+        self._turn = self.state._lock if program.variables or program.ties else nullcontext()
         self._positions = {name: i for signature in program.signatures for name, i in signature.inputs}
-        self._positions |= {info.name: i for i, info in reversed(list(enumerate(program.inputs)))}
-        self.reset()
+        self._positions |= {info.name: i for i, info in reversed(list(enumerate(self.inputs)))}
 
     @property
     def inputs(self) -> tuple[TensorInfo, ...]:
-        return self._program.inputs
+        return self._program.inputs[: self._inputs_given]
 
     @property
     def outputs(self) -> tuple[TensorInfo, ...]:
         return self._program.outputs
 
     def reset(self) -> None:
-        """Give every variable its first value again."""
+        """Give every variable its first value again, and every tied tensor zeros."""
         with self._turn:
             self._state[:] = self._program.state
+            for array in self.state.values():
+                array[...] = 0
 
     def __call__(self, /, *positional: ArrayLike, **named: ArrayLike) -> tuple[np.ndarray, ...]:
         inputs = self._checked(positional, named)
@@ -221,7 +230,7 @@ class CompiledModel:
 
     def _checked(self, positional: Sequence[ArrayLike], named: dict[str, ArrayLike]) -> list[np.ndarray]:
         values = self._in_order(positional, named) if named or len(positional) != len(self.inputs) else positional
-        return list(map(checked_input, values, self.inputs))
+        return [*map(checked_input, values, self.inputs), *self.state._arrays.values()]
 
     def _in_order(self, positional: Sequence[ArrayLike], named: dict[str, ArrayLike]) -> list[ArrayLike]:
         expected = ", ".join(f"'{info.name}' {info}" for info in self.inputs)
@@ -243,17 +252,19 @@ class CompiledModel:
                 "a model from stage kernels suits one CPU and one release: to pickle it, compile with passes="
             )
         with self._turn:
-            state = {v.name: self._state[v.offset :][: v.size].copy() for v in self._program.variables}
-        return _restore, (self._recipe, self._asked_threads, state)
+            variables = {v.name: self._state[v.offset :][: v.size].copy() for v in self._program.variables}
+        return _restore, (self._recipe, self._asked_threads, variables, self.state if self.state else None)
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(str, side)) for side in (self.inputs, self.outputs))
         return f"<tosajit.CompiledModel ({inputs}) -> ({outputs})>"
 
 
-def _restore(recipe: Recipe, threads: int, state: dict[str, np.ndarray]) -> CompiledModel:
+def _restore(
+    recipe: Recipe, threads: int, variables: dict[str, np.ndarray], state: State | None = None
+) -> CompiledModel:
     recipe = recipe.for_host()
-    model = CompiledModel(recipe.program(), threads, recipe)
+    model = CompiledModel(recipe.program(), threads, recipe, state)
     for variable in model._program.variables:
-        model._state[variable.offset :][: variable.size] = state[variable.name]
+        model._state[variable.offset :][: variable.size] = variables[variable.name]
     return model

@@ -16,8 +16,9 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, runtime_che
 import webencodings
 
 from tosajit.dialects.errors import InputError, ModelError
+from tosajit.dialects.limits import limits
 
-from .foreign import identify
+from .foreign import identify, is_bundle
 from .host.files import AnyPath
 
 if TYPE_CHECKING:
@@ -75,9 +76,10 @@ def read_source(model: Model) -> Source:
     if isinstance(model, Source):
         return model
     if isinstance(model, bytes | bytearray | memoryview):
-        return _classify(bytes(model), None)
+        return _classify(_unbundled(bytes(model), None), None)
     if isinstance(model, str | os.PathLike):
-        return _classify(_read(os.fsdecode(model)), os.fsdecode(model))
+        path = os.fsdecode(model)
+        return _classify(_unbundled(_read(path), path), path)
     if isinstance(model, Editable):
         return model._as_source()
     if is_module(model):
@@ -88,6 +90,9 @@ def read_source(model: Model) -> Source:
 def _read(path: str) -> bytes:
     try:
         return Path(path).read_bytes()
+    except NotADirectoryError:  # it names a member of a bundle
+        bundle = next(parent for parent in Path(path).parents if parent.exists())
+        return _member(_read(str(bundle)), Path(path).relative_to(bundle).as_posix(), str(bundle))
     except IsADirectoryError:
         saved_model = (Path(path) / "saved_model.pb").exists()
         found = "a TensorFlow SavedModel: convert it to TFLite first" if saved_model else "a folder"
@@ -96,6 +101,29 @@ def _read(path: str) -> bytes:
         if "func.func" in path:
             raise ModelError("expected a path, found a string of MLIR: pass it as bytes, with `.encode()`") from None
         raise ModelError(f"cannot read '{path[:1000]}': {getattr(error, 'strerror', error)}") from None
+
+
+def _member(content: bytes, name: str, path: str) -> bytes:
+    """A name may go on into a bundle that is itself a member."""
+    outer, separator, inner = name.partition(".task/")
+    if not is_bundle(content) or (found := _model_in(content, outer + separator.rstrip("/"), path)) is None:
+        raise ModelError(f"cannot read '{path}/{name}': {path} is no folder and no bundle of models")
+    return _member(found, inner, f"{path}/{outer}.task") if inner else found
+
+
+def _unbundled(content: bytes, path: str | None) -> bytes:
+    for _ in range(limits.nesting):
+        if not is_bundle(content) or (found := _model_in(content, None, path)) is None:
+            break
+        content = found
+    return content
+
+
+def _model_in(bundle: bytes, name: str | None, path: str | None) -> bytes | None:
+    from .bundles import model_in
+
+    with Source("tflite", bundle, path).blamed():
+        return model_in(bundle, name, path)
 
 
 def _of_module(module: ir.Module) -> Source:

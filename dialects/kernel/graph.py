@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import ClassVar
 
 from ..boundary import State
-from ..signature import Signature, TensorInfo
+from ..signature import Signature, TensorInfo, Tie
 from ..target import Target
 from .buffers import Buffer, Ref, Space, aligned
 from .computations import Computation, Map, Sliding, Window
@@ -136,6 +136,8 @@ class KernelGraph:
     outputs: dict[Buffer, TensorInfo] = field(default_factory=dict)
     states: dict[Buffer, State] = field(default_factory=dict)
     signatures: tuple[Signature, ...] = ()
+    ties: tuple[Tie, ...] = ()
+    """One for each of the last inputs, which kernels may write."""
     statements: list[Statement] = field(default_factory=list)
 
     def kernels(self) -> list[Kernel]:

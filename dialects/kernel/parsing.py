@@ -14,7 +14,7 @@ from ..errors import ModelError, UnsupportedError
 from ..locations import layers_of
 from ..modules import functions, operations
 from ..records import RecordError, decode, encode
-from ..signature import Signature, TensorInfo
+from ..signature import Signature, TensorInfo, Tie
 from ..target import Target
 from .buffers import Buffer, Ref, Space
 from .computations import COMPUTATIONS, Window
@@ -99,6 +99,8 @@ class _Parser:
                     found.append(self._control(op, _CONTROLS[name]))
                 elif name in _SPACES:
                     self._declare(op, _SPACES[name], attributes)
+                elif name == "tie":
+                    self.graph.ties += (decode(Tie, attributes),)
                 else:
                     check(name == "signature", "expected a buffer, a kernel, a branch or a loop")
                     self.graph.signatures += (decode(Signature, attributes),)

@@ -81,11 +81,14 @@ def verify(graph: KernelGraph) -> None:
     for buffer in graph.buffers():
         offset = buffer.offset or 0
         check(offset >= 0 and not offset % ALIGNMENT, f"expected offsets that {ALIGNMENT} divides, found {offset}")
+    check(len(graph.ties) <= len(graph.inputs), "expected an input for each tie")
+    fixed = {*graph.buffers(Space.WEIGHTS), *list(graph.inputs)[: len(graph.inputs) - len(graph.ties)]}
     for statement in nested(graph.statements):
         try:
             for ref in touched(statement):
                 _verify_ref(ref)
             if isinstance(statement, Kernel):
+                check(statement.output.buffer not in fixed, "it writes an input or weights")
                 _verify_kernel(statement, graph.target)
         except ModelError as error:
             place = statement.owner if isinstance(statement, Kernel) else "+".join(statement.layers)
@@ -121,7 +124,6 @@ def _verify_ref(ref: Ref) -> None:
 
 def _verify_kernel(kernel: Kernel, target: Target) -> None:
     computation = kernel.computation
-    check(kernel.output.buffer.space not in (Space.INPUT, Space.WEIGHTS), "it writes an input or weights")
     if isinstance(computation, Callback):
         problem = computation.problem(list(kernel.operands.values()), kernel.output)
         check(not problem, problem)

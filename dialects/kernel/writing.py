@@ -50,8 +50,8 @@ class _Writer:
         self.values: dict[Buffer, ir.Value] = {}
 
     def graph(self, graph: KernelGraph) -> None:
-        for signature in graph.signatures:
-            _record(signature)
+        for record in (*graph.signatures, *graph.ties):
+            _record(record)
         for buffer, info in (graph.inputs | graph.outputs).items():
             self._declare(buffer, **encode(info))
         for buffer, state in graph.states.items():

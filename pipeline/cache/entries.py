@@ -14,14 +14,14 @@ from typing import Any
 import numpy as np
 
 from tosajit.dialects.frame import LARGE_BLOCK, Interface
-from tosajit.dialects.signature import Quantization, Signature, TensorInfo
+from tosajit.dialects.signature import Quantization, Signature, TensorInfo, Tie
 from tosajit.dialects.target import Target
 
 from ..program import Program, Step, Variable
 from ..tflite.outline import Outline
 from ..tflite.records import Tensor
 
-_KINDS = (Program, Step, Interface, Variable, Target, TensorInfo, Quantization, Signature, Outline, Tensor)
+_KINDS = (Program, Step, Interface, Variable, Target, TensorInfo, Quantization, Signature, Tie, Outline, Tensor)
 _RECORDS = {kind.__name__: kind for kind in _KINDS}
 _DIGEST = 32
 _HEADER = 40

@@ -20,7 +20,7 @@ Stage = StrEnum("Stage", ["tfl", "named", "tosa", "kernels", "vector", "llvm", "
 Format = StrEnum("Format", ["text", "generic", "bytecode", "tosa", "tflite"])
 
 
-@takes(*FOR_ANY_CPU, "threads", "time_passes")
+@takes(*FOR_ANY_CPU, "threads", "state", "time_passes")
 def lower(
     model: ModelPath,
     settings: Settings,

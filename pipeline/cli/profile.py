@@ -14,7 +14,7 @@ from .output import print_json, print_table
 from .settings import TO_RUN, takes
 
 
-@takes(*TO_RUN, "time_passes")
+@takes(*TO_RUN, "state", "time_passes")
 def profile(
     model: ModelPath,
     settings: Settings,

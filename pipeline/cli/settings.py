@@ -57,6 +57,11 @@ def _parse_schedule(given: list[str] | None) -> dict[str, dict[str, Any]]:
     return schedule
 
 
+def _parse_state(given: list[str] | None) -> dict[str, str]:
+    pairs = (text.partition("=") for text in given or ())
+    return {name: output or name for name, _, output in pairs}
+
+
 def _flag(*names: str, metavar: str | None = None, help: str, **limits: Any) -> Any:
     return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Compilation", **limits)
 
@@ -89,6 +94,11 @@ _OPTIONS = {
         list[str] | None,
         _flag("--schedule", metavar="LAYER{KEY=VALUE ...}", help="Such as `Convolution2d:2{tile=4,16 fuse=false}`."),
         parse=_parse_schedule,
+    ),
+    "state": _Option(
+        list[str] | None,
+        _flag("--state", metavar="INPUT[=OUTPUT]", help="Keep an input in the model, fed by this output."),
+        parse=_parse_state,
     ),
     "time_passes": _Option(bool, _flag("--time-passes", help="Print the time of each pass."), False),
     "cache": _Option(bool, _flag("--cache/--no-cache", help="Use the disk cache of compiled models."), True),

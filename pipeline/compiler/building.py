@@ -108,6 +108,7 @@ def _described(compilation: Compilation) -> Program:
         inputs=tuple(graph.inputs.values()),
         outputs=tuple(graph.outputs.values()),
         signatures=graph.signatures,
+        ties=graph.ties,
         steps=generated.steps,
         arena_bytes=graph.bytes_in(Space.ARENA),
         scratch_bytes=generated.scratch_bytes,

@@ -75,7 +75,7 @@ class Interpreter:
             raise InputError("experimental_delegates: expected none, since the whole model runs as compiled code")
         threads = checked_threads(options.pop("threads", 1 if num_threads is None else num_threads))
         shapes, key = checked_shapes(options.pop("input_shapes", None)), options.pop("signature", None)
-        refuse_unknown("Interpreter", options.keys() - {"backends", *DEFAULTS})
+        refuse_unknown("Interpreter", options.keys() - {"backends", *DEFAULTS.keys() - {"state"}})
         options |= {"threads": threads, "passes": checked_passes(options.get("passes"))}
 
         source = read_source(model_content if model_path is None else model_path)

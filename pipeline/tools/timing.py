@@ -31,7 +31,7 @@ def sample_inputs(infos: Sequence[TensorInfo]) -> list[np.ndarray]:
 
 def bound_frame(model: CompiledModel, inputs: Sequence[ArrayLike] | None = None) -> Frame:
     """A frame that is ready to run, so that no checking or allocation is timed."""
-    arrays = sample_inputs(model.inputs) if inputs is None else model._checked(inputs, {})
+    arrays = model._checked(sample_inputs(model.inputs) if inputs is None else inputs, {})
     frame = model._frame()
     frame.bind(arrays, [np.empty(info.shape, info.dtype) for info in model.outputs])
     return frame

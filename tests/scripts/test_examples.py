@@ -5,8 +5,10 @@ import subprocess
 import sys
 
 import numpy as np
+from models import Model
 from reference import litert, random
 from samples import DIGITS, ROOT
+from tokenizers import Tokenizer, models, pre_tokenizers
 
 EXAMPLES = ROOT / "scripts" / "examples"
 REFERENCE = litert(DIGITS.read_bytes())
@@ -53,3 +55,31 @@ def test_try_tiles():
     printed = run("try_tiles")
     assert re.search(r"\(2, 16\) +[\d.]+ µs  matmul_i8_\w+_2x16", printed)
     assert "the schedule of Convolution2d:2: expected a tile of" in printed
+
+
+WORDS = ["zero", "one", "two", "three", "four", "five", "<end>"]
+
+
+def add_counter(g, key, count):
+    """A language model whose next word is the number of the tokens in its cache that are "one"."""
+    tokens, positions, cache = g.input((1, count), "int32"), g.input((count,), "int32"), g.input((1, 12, 1), "int32")
+    start = g.add("MUL", g.add("SLICE", positions, [0], [1]), [0, 1, 0])
+    new = g.add("DYNAMIC_UPDATE_SLICE", cache, g.add("RESHAPE", tokens, [1, count, 1]), start)
+    ones = g.add("SUM", g.add("CAST", g.add("EQUAL", new, 1, dtype="bool"), dtype="int32"), [1, 2])
+    logits = g.add("ONE_HOT", g.add("ADD", ones, g.add("DIV", g.add("SLICE", positions, [0], [1]), 8)), 7, 1, 0, axis=1)
+    outputs = {"kv": new} | ({"logits": logits} if count == 1 else {})
+    g.returns(*outputs.values())
+    g.signature(key, {"tokens": tokens, "input_pos": positions, "kv": cache}, outputs)
+
+
+def test_generate_text(tmp_path):
+    m = Model()
+    add_counter(m, "decode", 1)
+    add_counter(m.subgraph(), "prefill_4", 4)
+    (tmp_path / "model").write_bytes(m.build())
+    tokenizer = Tokenizer(models.WordLevel({word: i for i, word in enumerate(WORDS)}, "zero"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.add_special_tokens(["<end>"])
+    tokenizer.save(str(tmp_path / "tokenizer"))
+    printed = run("generate_text", tmp_path / "model", tmp_path / "tokenizer", "one one two one one one")
+    assert printed == " five five five\n"  # from position 8 on it counts one more, which is the end
