@@ -25,6 +25,8 @@ from .plain import lower_plain_functions
 
 _OPS_IN_A_FUNCTION = 50  # about what it takes to generate and compile one
 
+_STACK_BITS = 128  # the alignment that callers give
+
 
 @dataclass(frozen=True)
 class KernelsToVector(Pass):
@@ -129,5 +131,7 @@ def _generate(module: ir.Module, name: str, form: Form, target: Target) -> tuple
     apart = [{"llvm.noalias": ir.UnitAttr.get()} if position >= len(leading) else {} for position in range(len(types))]
     function.attributes["arg_attrs"] = to_attribute(apart)
     internal(function)
+    if target.vector_bits > _STACK_BITS:  # or its spills cross cache lines, in every other process
+        function.attributes["passthrough"] = to_attribute([["alignstack", str(target.vector_bits // 8)]])
     scratch = tuple((str(each.element_type), each.shape[0]) for each in types[len(leading) + len(form.views) :])
     return function, Interface(scratch, code.task_count, tuple(code.faults))
