@@ -15,7 +15,7 @@ from tosajit.dialects.signature import TensorInfo
 
 from .base import Compilation, Pass
 from .select_signature import select_signature
-from .tfl_to_tosa.registry import ANY, UNSIGNED
+from .tfl_to_tosa.registry import ARRAYS
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def tap_nodes(module: ir.Module, subgraph: int, signature: str | None) -> list[i
         (index, value)
         for index, op in last_layers.items()
         for value in op.results
-        if tfl.TensorType.from_mlir(value.type).dtype in (*ANY, *UNSIGNED, "float16")
+        if tfl.TensorType.from_mlir(value.type).dtype in ARRAYS
     ]
     set_outputs(function, [(str(index), value) for index, value in taps])
     return [index for index, _ in taps]

@@ -80,7 +80,14 @@ ONE_NODE = [
     ("DYNAMIC_UPDATE_SLICE", NUMBERS, [MATRIX, X((2, 2)), Indices((2,))], {}),
     ("SCATTER_ND", NUMBERS, [Indices((3, 1)), MATRIX, [5, 4]], {}),
     ("SEGMENT_SUM", NUMBERS, [MATRIX, [0, 0, 2]], {}),
-    ("UNSORTED_SEGMENT_SUM", NUMBERS, [MATRIX, Indices((3,)), 2], {}),
+    ("UNSORTED_SEGMENT_SUM UNSORTED_SEGMENT_MAX", NUMBERS, [MATRIX, Indices((3,)), 2], {}),
+    ("SPARSE_TO_DENSE", NUMBERS, [Indices((3, 2)), [4, 5], X((3,)), X(())], {}),
+    ("MATRIX_SET_DIAG", NUMBERS, [MATRIX, X((3,))], {}),
+    ("DILATE", NUMBERS, [MATRIX, [2, 3], X(())], {}),
+    ("BITCAST", (*NUMBERS, "float16", "uint32"), [MATRIX], {"dtype": "uint8"}),
+    ("BUCKETIZE", NUMBERS, [MATRIX], {"dtype": "int32", "boundaries": [0.0, 1.0]}),
+    ("STABLEHLO_ADD STABLEHLO_MAXIMUM", (*NUMBERS, "float16", "uint16"), [MATRIX, MATRIX], {}),
+    ("REDUCE_WINDOW", NUMBERS, [MATRIX, X(()), *np.int64([[2, 2], [1, 2], [2, 1]])], {"reduce_function": 4}),
 ]
 
 

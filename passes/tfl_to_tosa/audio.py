@@ -22,9 +22,11 @@ _LEAST_ENERGY = 1e-12
 def audio_spectrogram(node: Node, x: Operand) -> Tensor:
     """From [samples, channels] to [channels, frames, bins]. A frame is under a Hann window, and padded to 2^n."""
     require_rank(x, 2, "an input")
-    size, stride = custom_option(node, "window_size", 0), custom_option(node, "stride", 0)
+    size = custom_option(node, "window_size", 0)
+    stride = custom_option(node, "stride", 0)
     require(size >= 2, f"expected a window_size of 2 or more, found {size}")
-    count, length = Window(size, stride).outputs(x.shape[0]), 1 << (size - 1).bit_length()
+    count = Window(size, stride).outputs(x.shape[0])
+    length = 1 << (size - 1).bit_length()
     shape = (x.shape[1], count, length // 2 + 1)
     if not math.prod(shape):
         return tosa.broadcast_to(tosa.constant(0, "f32"), shape)
@@ -42,7 +44,8 @@ def mfcc(node: Node, power: Operand, rate: Operand) -> Tensor:
     require_rank(power, 3, "a spectrogram")
     require(rate.dtype == "int32" and rate.size == 1, f"expected one int32 rate, found {rate.dtype}{list(rate.shape)}")
     low, high = (custom_option(node, f"{side}_frequency_limit", 0) for side in ("lower", "upper"))
-    bands, count = custom_option(node, "filterbank_channel_count", 0), custom_option(node, "dct_coefficient_count", 0)
+    bands = custom_option(node, "filterbank_channel_count", 0)
+    count = custom_option(node, "dct_coefficient_count", 0)
     bins = power.shape[2]
     require(0 <= low < high, f"expected a range of frequencies, found {low} to {high}")
     require(0 < count <= bands and bins >= 2, f"cannot take {count} coefficients from {bands} bands of {bins} bins")

@@ -53,7 +53,8 @@ def _first_true(
             results = _first_true(function, tests, choices, operands)
             return [*map(function.variables.read, names), *results]
 
-    then, otherwise = partial(branch, (), subgraphs[:1]), partial(branch, conditions[1:], subgraphs[1:])
+    then = partial(branch, (), subgraphs[:1])
+    otherwise = partial(branch, conditions[1:], subgraphs[1:])
     return _write_back(function, names, tosa.cond_if(conditions[0], then, otherwise))
 
 

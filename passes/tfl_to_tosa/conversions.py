@@ -76,7 +76,8 @@ def bitcast(node: Node, x: Operand) -> Tensor:
     output = node.output
     require_kind(output.dtype in _BIT_PATTERNS, f"cannot read the bits of {x.dtype} as {output.dtype}")
     bits = _bits_of(x)
-    before, after = int(bits.element[1:]), 16 if output.dtype in HALVES else int(output.element[1:])
+    before = int(bits.element[1:])
+    after = 16 if output.dtype in HALVES else int(output.element[1:])
     wide = "i64" if 64 in (before, after) else "i32"
     if before > after:
         bits = tosa.reshape(tosa.cast(bits, wide), (*x.shape, 1)) >> np.arange(0, before, after)

@@ -92,7 +92,8 @@ def conv_3d_transpose(node: Node, shape: Operand, weights: Operand, x: Operand, 
     require_rank(weights, 5, "a filter")
     require(weights.is_float, f"expected a float filter, found {weights.dtype}")
     require_weights(x, weights, bias, weights.shape[3])
-    sizes, zero = sizes_of(shape), tosa.constant(0, "f32")
+    sizes = sizes_of(shape)
+    zero = tosa.constant(0, "f32")
     deep, *flat = slide = windows(node, sizes, weights.shape[:3], "dhw")
     expected = (sizes[0], *map(Window.outputs, slide, sizes[1:4]), weights.shape[4])
     fits = x.size and x.shape == expected and sizes[4] == weights.shape[3]

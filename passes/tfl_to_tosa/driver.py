@@ -22,13 +22,11 @@ from tosajit.passes.base import Compilation, Pass
 from . import halves
 from .function import TosaFunction
 from .operands import Format, KindError, Operand, from_unsigned, to_unsigned
-from .registry import MOVABLE
+from .registry import ARRAYS
 from .report import Report
 from .scope import lower_subgraph
 from .state import Variables
 from .variables import initialize_from_others, initializers
-
-_PORTS = tuple(dtype for dtype in MOVABLE if dtype != "bfloat16")  # which NumPy lacks
 
 
 @dataclass(frozen=True)
@@ -100,7 +98,7 @@ def _lower_function(
         if not report.refusals:  # else a node has reported the type already
             for name, value in zip(input_names + output_names, parameters + returned, strict=True):
                 dtype = tfl.TensorType.from_mlir(value.type).dtype
-                require(dtype in _PORTS, f"'{name}': an input or output of type {dtype} is not supported")
+                require(dtype in ARRAYS, f"'{name}': an input or output of type {dtype} is not supported")
         values = [_leave(result, value) for result, value in zip(results, returned, strict=True)]
         values += [function.variables.read(state.name).use() for state in function.variables.declared]
         create("func.return", values)
@@ -122,7 +120,7 @@ def _info(name: str, value: ir.Value) -> TensorInfo:
 def _enter(entry: ir.Block, parameter: ir.Value) -> Tensor | UnsupportedError:
     """Add an argument. Its conversion belongs to the first layer that reads it."""
     stated = tfl.TensorType.from_mlir(parameter.type)
-    if stated.dtype not in _PORTS:
+    if stated.dtype not in ARRAYS:
         return KindError(f"an input of type {stated.dtype} is not supported")
     require(min(stated.shape, default=0) >= 0, f"expected an input of static shape, found {stated}")
     format = Format.of(stated)

@@ -50,7 +50,8 @@ def _split(x: Tensor, dropped: int) -> Tensor:
 
 def to_bits(x: Tensor, dtype: str) -> Tensor:
     """The i16 that stores each value, which is rounded already."""
-    bits, size = tosa.bitcast(x), tosa.abs_(x)
+    bits = tosa.bitcast(x)
+    size = tosa.abs_(x)
     if dtype == "bfloat16":
         return tosa.cast(bits >> 16, "i16")
     normal = ((bits & ~_SIGN) - _REBIAS) >> 13

@@ -25,6 +25,8 @@ ANY = (*NUMBERS, "bool")
 COMPLEX = ("complex64",)
 UNSIGNED = ("uint16", "uint32")
 MOVABLE = (*ANY, *COMPLEX, *UNSIGNED, *HALVES)
+ARRAYS = (*ANY, *COMPLEX, *UNSIGNED, "float16")
+"""What a NumPy array holds, and so an input or an output."""
 
 
 @dataclass(frozen=True)

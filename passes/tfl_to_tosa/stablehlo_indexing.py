@@ -72,7 +72,8 @@ def _as_rows(x: Tensor, depth: int) -> Tensor:
 @lowers("STABLEHLO_GATHER", types=MOVABLE)
 def gather(node: Node, x: Operand, indices: Operand) -> Tensor:
     """A box that would reach outside is moved until it fits."""
-    box, collapsed = node.integers("slice_sizes", x.rank), _axes(node, "collapsed_slice_dims", x.rank)
+    box = node.integers("slice_sizes", x.rank)
+    collapsed = _axes(node, "collapsed_slice_dims", x.rank)
     fits = all(0 <= size <= whole for size, whole in zip(box, x.shape, strict=True))
     require(fits, f"a slice of size {box} does not fit in {list(x.shape)}")
     stated = _Corners.of(node, indices, _axes(node, "start_index_map", x.rank))
@@ -93,10 +94,12 @@ def scatter(node: Node, x: Operand, indices: Operand, updates: Operand) -> Tenso
     combiner = combiner_of(node, "update_computation_subgraph_index")
     require_kind(combiner in COMBINERS, "expected a sum, a product, an extreme or nothing in the body, found logic")
     corners = _Corners.of(node, indices, _axes(node, "scatter_dims_to_operand_dims", x.rank))
-    box_axes, inserted = _axes(node, "update_window_dims", updates.rank), _axes(node, "inserted_window_dims", x.rank)
+    box_axes = _axes(node, "update_window_dims", updates.rank)
+    inserted = _axes(node, "inserted_window_dims", x.rank)
     order = _batch_first(box_axes, updates.rank)
     shape = tuple(updates.shape[axis] for axis in order)
-    batch_rank, box_rank = len(corners.batch), x.rank - len(inserted)
+    batch_rank = len(corners.batch)
+    box_rank = x.rank - len(inserted)
     fits = shape[:batch_rank] == corners.batch and len(box_axes) == box_rank == updates.rank - batch_rank
     require(fits, f"expected {list(corners.batch)} updates of rank {box_rank}, found {list(updates.shape)}")
     sizes = iter(shape[batch_rank:])

@@ -23,11 +23,17 @@ def is_reserved(x: Operand) -> bool:
     return x.dtype in _LIST and x.shape[1:] == (0,)
 
 
+def _length(items: Operand) -> int:
+    require(items.rank, "expected a list, found a scalar")
+    return items.shape[0]
+
+
 def _items(node: Node, items: Operand, item_shape: Operand) -> Tensor:
     """An item that was never set is zeros."""
+    length = _length(items)
     if not is_reserved(items):
         return items
-    shape = node.output.held_shape((items.shape[0], *sizes_of(item_shape)))
+    shape = node.output.held_shape((length, *sizes_of(item_shape)))
     return tosa.broadcast_to(hold(np.zeros(()), node.output), shape)
 
 
@@ -46,7 +52,7 @@ def from_tensor(node: Node, x: Operand, item_shape: Operand) -> Tensor:
 
 @lowers("CUSTOM:FlexTensorListLength", types=_LIST)
 def length_of(node: Node, items: Operand) -> Tensor:
-    return tosa.constant(items.shape[0], "i32")
+    return tosa.constant(_length(items), "i32")
 
 
 @lowers("CUSTOM:FlexTensorListGetItem", "CUSTOM:FlexTensorListGather", types=_LIST)
@@ -57,7 +63,7 @@ def get_items(node: Node, items: Operand, indices: Operand, item_shape: Operand)
 @lowers("CUSTOM:FlexTensorListSetItem", types=_LIST)
 def set_item(node: Node, items: Operand, index: Operand, item: Operand) -> Tensor:
     """An index outside the list fails the run."""
-    shape = (items.shape[0], *item.shape)
+    shape = (_length(items), *item.shape)
     whole = tosa.broadcast_to(hold(np.zeros(()), item.format), shape) if is_reserved(items) else items
     require(whole.shape == shape, f"expected an item of shape {list(whole.shape[1:])}, found {list(item.shape)}")
     rows = tosa.reshape(whole, (shape[0], item.size))

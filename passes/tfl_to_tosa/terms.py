@@ -35,7 +35,8 @@ def producer(value: ir.Value) -> ir.Operation | None:
 
 def terms(value: ir.Value, known: Known = lambda _: None, depth: int = _DEEPEST) -> list[Term]:
     """A value's elements. One that is neither seen through nor known is taken for a scalar."""
-    op, operand = producer(value), known(value)
+    op = producer(value)
+    operand = known(value)
     values = tfl.value_of(op) if op and op.name == "tfl.const" else operand.data if operand else None
     if values is not None and values.dtype.kind == "i" and values.size <= _LONGEST:
         return [Term(None, number) for number in values.ravel().tolist()]

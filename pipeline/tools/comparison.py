@@ -15,7 +15,7 @@ from tosajit.dialects.errors import ExecutionError, InputError
 from tosajit.dialects.names import layer_name, layer_type
 from tosajit.passes.lookup import split_at_tosa
 from tosajit.passes.tap_layers import entry_of, tap_nodes
-from tosajit.passes.tfl_to_tosa.registry import MOVABLE
+from tosajit.passes.tfl_to_tosa.registry import ARRAYS
 
 from ..backends.child import Child, Excerpt
 from ..compiler import driver
@@ -131,7 +131,7 @@ def compare(request: Request, inputs: Sequence[ArrayLike] | None, against: str, 
 
     # XNNPACK takes a layer only if its weights are constant, which they no longer are once they are an output.
     hidden = _computed_constants(graph) if against == "xnnpack" else set()
-    tensors = [t for node in graph.nodes for t in node.outputs if graph.tensors[t].dtype in MOVABLE and t not in hidden]
+    tensors = [t for node in graph.nodes for t in node.outputs if graph.tensors[t].dtype in ARRAYS and t not in hidden]
     with Child(graphs) as litert:
         lacking = _lacking(litert, graphs, subgraph, recipe.options.custom_ops)
         given = _results_of(lacking, graph, request, arrays)
