@@ -13,8 +13,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, runtime_checkable
 
-import webencodings
-
 from tosajit.dialects.errors import InputError, ModelError
 from tosajit.dialects.limits import limits
 
@@ -157,6 +155,8 @@ def _classify(content: bytes, path: str | None) -> Source:
 
 def decode_text(content: bytes) -> str:
     """UTF-8, or the encoding that a byte order mark states. Any other is refused, since it could only be guessed."""
+    import webencodings  # which a warm start does not need
+
     expected = "expected text in UTF-8, or in UTF-16 with a byte order mark"
     try:
         text = webencodings.decode(content, "utf-8", errors="strict")[0]

@@ -91,6 +91,8 @@ class Tensors:
         self._arrays = allocation.arrays.copy()
         self._shapes |= allocation.shapes
         self._find_state(allocation.model)
+        for index in inputs:  # one that is a variable too is now the variable's memory
+            allocation.adopt(index, self._arrays[index])
         self.frame = allocation.frame
         return self.frame
 
