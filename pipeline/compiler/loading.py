@@ -2,7 +2,7 @@
 
 from mlir import ir
 
-from tosajit.dialects.errors import InputError, ModelError, UnsupportedError
+from tosajit.dialects.errors import ModelError, UnsupportedError
 from tosajit.dialects.limits import budget
 from tosajit.dialects.modules import SAVED_STAGES, describe, new_context, stage_of
 from tosajit.dialects.origins import target_of
@@ -27,9 +27,7 @@ def load_module(
             _refuse_accelerator_model(model.subgraphs)
             needed = model if lossless else reachable(model.subgraphs, model.entry(signature))
             return importer.import_model(needed, input_shapes, signature)
-        if input_shapes:
-            raise InputError("input_shapes: expected a TFLite model, found IR, whose shapes are fixed")
-        module = _parse(source)
+        module = _parse(source, input_shapes or {})
         if stage_of(module) not in SAVED_STAGES:
             target_of(module)  # which refuses another release's
         verify_stage(module)
@@ -53,18 +51,18 @@ def _refuse_accelerator_model(graphs: list[Subgraph]) -> None:
             raise UnsupportedError(f"expected a model of TFLite operators, found {found}")
 
 
-def _parse(source: Source) -> ir.Module:
+def _parse(source: Source, input_shapes: InputShapes) -> ir.Module:
     from ..formats import tosa_files
-    from ..formats.legibility import require_legible
     from ..formats.probe import refuse_fatal
+    from ..formats.producers import adopt
 
     if source.kind == "text" and is_abridged(source.content.decode()):
         raise ModelError("expected whole IR, found its constants elided: write it with `tosajit lower -o FILE`")
     content = tosa_files.deserialize(source.content) if source.kind == "tosa" else source.content
     if source.kind != "bytecode":
         content = tosa_files.without_draft_defaults(content)
-    if not source.verified:
-        refuse_fatal(content)
+    if input_shapes or not source.verified:
+        refuse_fatal(content, input_shapes)
     try:
         module = ir.Module.parse(content, new_context())
     except ir.MLIRError as error:
@@ -72,7 +70,7 @@ def _parse(source: Source) -> ir.Module:
         raise ModelError(f"expected valid MLIR, found an error at {reasons}") from None
     except (RuntimeError, UnicodeError):  # the bindings cannot decode a diagnostic that quotes such a name
         raise ModelError("expected valid MLIR, found a name in it that is not UTF-8") from None
-    require_legible(module)
+    adopt(module, input_shapes)
     if source.kind == "tosa":
         tosa_files.restore(module)
     return module

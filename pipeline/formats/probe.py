@@ -1,6 +1,7 @@
 """Reading IR in another process first. MLIR's parsers and verifiers abort on some input that a file can hold."""
 
 import faulthandler
+import json
 import os
 import resource
 import signal
@@ -16,17 +17,18 @@ from tosajit.dialects.errors import ModelError
 from tosajit.dialects.modules import new_context, stage_of
 from tosajit.dialects.tosa.validation import violations
 
-from .legibility import require_legible
+from ..options import InputShapes
+from .producers import adopt
 
 _SECONDS = 3
 _BYTES_A_SECOND = 1 << 20
 _SURVIVED = b"\0"
 
 
-def refuse_fatal(content: bytes) -> None:
+def refuse_fatal(content: bytes, input_shapes: InputShapes | None = None) -> None:
     """Raise if reading this IR would end the process, or never return. Ordinary errors are left to the real reading."""
     try:
-        said = _forked(content) if threading.active_count() == 1 else _spawned(content)
+        said = (_forked if threading.active_count() == 1 else _spawned)(content, input_shapes or {})
     except OSError as error:
         raise ModelError(f"cannot start the process that checks IR: {error.strerror}") from None
     if not said.endswith(_SURVIVED):
@@ -34,7 +36,7 @@ def refuse_fatal(content: bytes) -> None:
         raise ModelError(f"expected valid MLIR, found IR that MLIR cannot read: {last[:200] or 'it crashes or hangs'}")
 
 
-def _forked(content: bytes) -> bytes:
+def _forked(content: bytes, input_shapes: InputShapes) -> bytes:
     """This takes milliseconds, but another thread might hold a lock that the child needs."""
     reading, writing = os.pipe()
     with os.fdopen(reading, "rb") as pipe:
@@ -45,7 +47,7 @@ def _forked(content: bytes) -> bytes:
             if not child:
                 try:
                     os.dup2(writing, 2)
-                    _read(content)
+                    _read(content, input_shapes)
                 finally:
                     os._exit(0)
         finally:
@@ -57,25 +59,25 @@ def _forked(content: bytes) -> bytes:
                 os.waitpid(child, 0)
 
 
-def _spawned(content: bytes) -> bytes:
-    command = [sys.executable, "-P", "-m", __name__]
+def _spawned(content: bytes, input_shapes: InputShapes) -> bytes:
+    command = [sys.executable, "-P", "-m", __name__, json.dumps(list(input_shapes.items()))]
     path = {"PYTHONPATH": os.pathsep.join(sys.path)}
     return subprocess.run(command, input=content, capture_output=True, env=os.environ | path, check=False).stderr
 
 
-def _read(content: bytes) -> None:
+def _read(content: bytes, input_shapes: InputShapes) -> None:
     faulthandler.disable()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
     signal.setitimer(signal.ITIMER_PROF, _SECONDS + len(content) / _BYTES_A_SECOND)
     with suppress(Exception), new_context():
         module = ir.Module.parse(content)
-        require_legible(module)
+        adopt(module, input_shapes)
         if stage_of(module) == "tosa":
             violations(module)
     os.write(2, _SURVIVED)
 
 
 if __name__ == "__main__":
-    _read(sys.stdin.buffer.read())
+    _read(sys.stdin.buffer.read(), dict(json.loads(sys.argv[1])))
     os._exit(0)
