@@ -61,9 +61,15 @@ def _require_buildable(source: Source, stage: str) -> None:
 def lower(
     source: Source, to: str, shapes: InputShapes | None, options: Options, observers: Sequence[Observer] = ()
 ) -> ir.Module | str:
+    return _lowered(source, to, shapes, options, observers, lossless=to in SAVED_STAGES)
+
+
+def _lowered(
+    source: Source, to: str, shapes: InputShapes | None, options: Options, observers: Sequence[Observer], lossless: bool
+) -> ir.Module | str:
     if to not in STAGES:
         raise InputError(f"expected one of the stages {', '.join(STAGES)}, found {to!r}")
-    with _managed(source, shapes, options, to, observers) as manager:
+    with _managed(source, shapes, options, to, observers, lossless) as manager:
         if to in ("llvm", "asm"):
             return building.listings(manager, to)[to]
         manager.advance(to)
@@ -114,7 +120,7 @@ def lower_node(
         indices = [other[1] for other in known if other and other[0] == key[0]]
         expected = f"a node from {min(indices)} to {max(indices)}" if indices else "a node of this model"
         raise InputError(f"expected {expected}, found {node!r}")
-    lowered = lower(source, to, shapes, options, observers)
+    lowered = _lowered(source, to, shapes, options, observers, lossless=False)
     found = excerpts(to, lowered).get(key)
     comment = {"llvm": ";", "asm": "#"}.get(to, "//")
     return "\n".join(found or [f"{comment} Node {node} has no code at stage {to}: it is folded away, or unused.\n"])
@@ -129,10 +135,16 @@ def check(source: Source, shapes: InputShapes, options: Options, target: TosaTar
 
 @contextmanager
 def _managed(
-    source: Source, shapes: InputShapes | None, options: Options, to: str, observers: Sequence[Observer]
+    source: Source,
+    shapes: InputShapes | None,
+    options: Options,
+    to: str,
+    observers: Sequence[Observer],
+    lossless: bool = False,
 ) -> Iterator[PassManager]:
+    """What only the TFLite writer needs is kept on request, and wherever a dump or a pass could hand the IR on."""
     with progress(to) as shown, budget(len(source.content)):
-        is_seen = bool(observers or options.passes) or to in SAVED_STAGES
+        is_seen = lossless or bool(observers or options.passes)
         module = load_module(source, shapes, options.signature, lossless=is_seen)
         if STAGES.index(stage_of(module)) > STAGES.index(to):
             raise InputError(f"expected a stage from {stage_of(module)} on, where this IR is, found {to}")
