@@ -32,15 +32,19 @@ from .signature import Quantization
 OPERATORS = frozenset(name for name in vars(schema.BuiltinOperator) if name.isupper()) | {"UNKNOWN", "ACTIVATION"}
 SOURCES = ("tfl.const", "tfl.variable", "tfl.none")
 STORED = "tfl.stored"
+BLOCK_SCALES = "tfl.block_scales"
+"""On a node whose operand 1 is quantized in blocks along its rows: the scales, as [row, block]."""
+UNKNOWN_QUANTIZATION = "tfl.unknown_quantization"
+"""On a node with a tensor whose quantization the IR cannot state: its name."""
 
 _ELEMENTS = {
-    "bool": "i1", "int4": "i4", "int8": "i8", "int16": "i16", "int32": "i32", "int64": "i64",
+    "bool": "i1", "int2": "i2", "int4": "i4", "int8": "i8", "int16": "i16", "int32": "i32", "int64": "i64",
     "uint4": "ui4", "uint8": "ui8", "uint16": "ui16", "uint32": "ui32", "uint64": "ui64",
     "float16": "f16", "bfloat16": "bf16", "float32": "f32", "float64": "f64",
     "complex64": "complex<f32>", "complex128": "complex<f64>",
 }  # fmt: skip
 _DTYPES = {element: dtype for dtype, element in _ELEMENTS.items()}
-_QUANTIZABLE = {"int4": 4, "uint4": 4, "int8": 8, "uint8": 8, "int16": 16, "int32": 32}
+_QUANTIZABLE = {"int2": 2, "int4": 4, "uint4": 4, "int8": 8, "uint8": 8, "int16": 16, "int32": 32}
 
 
 @dataclass(frozen=True)
@@ -133,7 +137,7 @@ def operator_of(node: ir.Operation) -> str:
 
 
 def value_of(constant: ir.Operation) -> np.ndarray:
-    """The values of a `tfl.const`. They are stored signless, int4 one to a byte, and what is not a number as bytes."""
+    """The values of a `tfl.const`. They are stored signless, in whole bytes, and what is not a number as bytes."""
     values = array_of(constant.attributes["value"])
     unsigned = TensorType.from_mlir(constant.result.type).dtype.startswith("uint")
     return values.view(f"u{values.itemsize}") if unsigned else values

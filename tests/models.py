@@ -75,12 +75,21 @@ class Model:
         if dtype is None:
             typed = isinstance(values, np.ndarray | np.generic)
             dtype = array.dtype.name if typed else {"f": "float32", "i": "int32", "b": "bool"}[array.dtype.kind]
-        if dtype in ("int4", "uint4"):
-            nibbles = np.pad(array.ravel(), (0, array.size % 2)).astype(np.uint8) & 15
-            return self.tensor(array.shape, dtype, q, name, (nibbles[::2] | nibbles[1::2] << 4).tobytes())
+        if dtype in ("int2", "int4", "uint4"):
+            bits = np.unpackbits(array.astype(np.uint8).reshape(-1, 1), axis=1, count=int(dtype[-1]), bitorder="little")
+            return self.tensor(array.shape, dtype, q, name, np.packbits(bits, bitorder="little").tobytes())
         if dtype == "bfloat16":
             return self.tensor(array.shape, dtype, q, name, array.astype("f4").ravel().view("u2")[1::2].tobytes())
         return self.tensor(array.shape, dtype, q, name, array.astype(dtype).tobytes())
+
+    def in_blocks(self, values, dtype, scales, zero_points=None):
+        """A constant matrix with the float16 `scales` [row, block]."""
+        ref = self.constant(values, dtype)
+        tensors = [-1 if x is None else self.constant(x, "float16").index for x in (scales, zero_points)]
+        details = schema.BlockwiseQuantizationT(*tensors, ref.shape[1] // scales.shape[1])
+        kind = schema.QuantizationDetails.BlockwiseQuantization
+        self.graph.tensors[ref.index].quantization = schema.QuantizationParametersT(detailsType=kind, details=details)
+        return ref
 
     def add(self, operator, *inputs, dtype=None, q=None, shape=(), outputs=None, intermediates=(), **options):
         """Add a node. An input may be a `Ref`, None for an absent one, or values for a constant.

@@ -15,7 +15,7 @@ from ..limits import spend_briefly
 from .elementwise import cast, clamp, equal, exp, floor, maximum, minimum, reciprocal, rsqrt, select
 from .layout import around, broadcast_to, gather, pad, reshape, scatter, slice_axis
 from .loops import blank, repeat, take
-from .reductions import reduce
+from .reductions import Window, convolve, reduce
 from .tensor import Tensor, arange, constant, emit
 
 Combine = Callable[[Tensor, Tensor], Tensor]
@@ -124,6 +124,18 @@ def _blend(x: Tensor, axis: int, first: Tensor, first_weight: Tensor, second: Te
 
     blended = weighted(first, first_weight) + weighted(second, second_weight)
     return reshape(blended, (*x.shape[:axis], outputs, *x.shape[axis + 1 :]))
+
+
+def block_product(codes: Tensor, weights: Tensor, scales: Tensor) -> Tensor:
+    """Bytes [rows, depth] times bytes [units, blocks, size] that have the scales [units, blocks, 1], as f32.
+
+    The weights' cast is never folded, so they stay bytes.
+    """
+    rows, depth = codes.shape
+    units = weights.shape[0]
+    filters = reshape(emit("cast", [weights], weights.shape, "f32") * scales, (units, 1, 1, depth))
+    pixels = reshape(emit("cast", [codes], codes.shape, "f32"), (rows, 1, 1, depth))
+    return reshape(convolve("conv2d", pixels, filters, None, [Window(1)] * 2, (0, 0)), (rows, units))
 
 
 def pick(rows: Tensor, indices: Tensor) -> Tensor:

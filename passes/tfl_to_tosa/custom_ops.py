@@ -20,7 +20,7 @@ from .node import Node
 from .operands import Operand, from_unsigned, require_kind, to_unsigned
 from .registry import MOVABLE
 
-_WIDENED = {"float16": "float32", "int4": "int8"}
+_WIDENED = {"float16": "float32", "int2": "int8", "int4": "int8"}
 
 
 def lower_custom(custom: CustomOp, node: Node, operands: Sequence[Operand | None]) -> list[Tensor]:

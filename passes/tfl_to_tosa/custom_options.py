@@ -15,16 +15,18 @@ T = TypeVar("T", bool, int, float, str, list[int])
 _LONGEST_LIST = 16
 
 
-def custom_option(node: Node, name: str, default: T) -> T:
+def custom_option(node: Node, name: str, default: T, among: str = "custom_options") -> T:
     """One entry, converted to the default's type. Only that entry is read: a damaged map may be cyclic or endless."""
-    raw = node.option("custom_options", np.empty(0, np.uint8)).tobytes()
+    raw = node.option(among, np.empty(0, np.uint8)).tobytes()
     try:
         entry = flexbuffers.GetRoot(raw).AsMap[name]
         value: T = default if entry.IsNull else _read(entry, type(default))
     except KeyError:
         return default
     except (struct.error, IndexError, TypeError, ValueError, OverflowError):
-        raise UnsupportedError(f"expected a FlexBuffers map with {type(default).__name__} for {name}") from None
+        raise UnsupportedError(
+            f"expected a FlexBuffers map with {type(default).__name__} for {name} in {among}"
+        ) from None
     return value
 
 

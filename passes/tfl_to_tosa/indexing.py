@@ -8,8 +8,9 @@ from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
 from tosajit.dialects.tosa import Shape, Tensor
 
+from .blocks import block_scales
 from .node import Node
-from .operands import Operand, narrowed, stored
+from .operands import Operand, narrowed, require_kind, stored
 from .registry import ANY, BYTES, INTEGERS, MOVABLE, lowers
 
 
@@ -93,14 +94,19 @@ def gather_nd(node: Node, x: Operand, indices: Operand) -> Tensor:
     return take(rows, 0, flat_index(as_index(indices), x.shape[:depth]))
 
 
-@lowers("EMBEDDING_LOOKUP", types=(*MOVABLE, "int4"), main=1)
+@lowers("EMBEDDING_LOOKUP", types=(*MOVABLE, "int4", "int2"), main=1)
 def embedding_lookup(node: Node, ids: Operand, table: Operand) -> Tensor:
-    """A quantized table can give floats. It is then symmetric, with one scale or one a row, and uint8 holds int8."""
+    """A quantized table can give floats. It is symmetric, with one scale, or one a row or block. uint8 holds int8."""
     sound = ids.rank == 1 and table.rank >= 2
     require(sound, f"expected a vector of ids and a table of rows, found {list(ids.shape)} and {list(table.shape)}")
     index = as_index(ids)
     rows = take(table, 0, index)
-    if table.dtype not in (*BYTES, "int4") or node.output.dtype != "float32":
+    if (by_block := block_scales(node, table)) is not None:
+        require_kind(node.output.dtype == "float32", f"expected float32 from blocks, found {node.output.dtype}")
+        factors = take(tosa.constant(by_block[..., None], "f32", table.layer), 0, index)
+        blocks = tosa.reshape(rows, (*factors.shape[:2], table.shape[1] // by_block.shape[1]))
+        return tosa.reshape(tosa.cast(blocks, "f32") * factors, rows.shape)
+    if table.dtype not in (*BYTES, "int4", "int2") or node.output.dtype != "float32":
         return rows
     scales = tosa.constant(table.format.scales.reshape(-1, *[1] * (table.rank - 1)), "f32")
     require(scales.size in (1, table.shape[0]), f"expected 1 or {table.shape[0]} scales, found {scales.size}")

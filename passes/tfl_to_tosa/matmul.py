@@ -11,11 +11,12 @@ from tosajit.dialects.errors import require
 from tosajit.dialects.tosa import Tensor
 
 from . import hybrid
+from .blocks import block_scales, blockwise_dot, specified_dot
 from .node import Node
 from .operands import Operand, require_kind
 from .quantization import Rounding, rescale
 from .registry import FLOAT, QUANTIZED, lowers
-from .weighted import float_dot, pointwise, require_rank, require_weights, weighted_sum
+from .weighted import add_bias, float_dot, pointwise, require_rank, require_weights, weighted_sum
 
 _SECOND_FACTORS = {"float32": ("float32", "int8"), "int8": ("int8",), "int16": ("int16", "int8")}
 
@@ -26,12 +27,17 @@ def fully_connected(node: Node, x: Operand, weights: Operand, bias: Operand | No
     require_rank(weights, 2, "weights")
     require_kind(node.option("weights_format", "DEFAULT") == "DEFAULT", "shuffled weights are not supported")
     units, depth = weights.shape
-    require_weights(x, weights, bias, units)
+    scales = block_scales(node, weights)
+    require_weights(x, weights, bias, units, in_blocks=scales is not None)
     keep = node.option("keep_num_dims", False)
     fits = x.shape[-1:] == (depth,) if keep else not x.size % depth
     require(fits, f"expected rows of {depth} inputs, as in the weights, found {list(x.shape)}")
     rows = Operand.of(tosa.reshape(x, (-1, depth)), x.format)
-    if x.is_float:
+    if node.integers("quant_spec"):
+        y = add_bias(specified_dot(node, rows, weights), bias)
+    elif scales is not None:
+        y = add_bias(blockwise_dot(rows, weights, scales), bias)
+    elif x.is_float:
         y = float_dot(node, rows, weights, bias)
     else:
         rounding = Rounding.DOUBLE if node.option("sparse_weights", False) else Rounding.REAL

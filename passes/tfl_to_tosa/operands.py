@@ -14,11 +14,11 @@ from tosajit.dialects.tosa import Shape, Tensor
 from .halves import HALVES
 
 # uint8 is held as int8, with 128 taken from values and zero points. The other unsigned types keep their bits.
-# Types of 4 bits and floats of 16 are held widened.
+# Types of 2 and 4 bits and floats of 16 are held widened.
 # A complex number is a pair along an extra last axis, and a resource is its variable's number.
 _ELEMENTS = {
     "bool": "i1", "int4": "i8", "int8": "i8", "uint8": "i8", "int16": "i16", "int32": "i32", "int64": "i64",
-    "uint4": "i8", "uint16": "i16", "uint32": "i32",
+    "int2": "i8", "uint4": "i8", "uint16": "i16", "uint32": "i32",
     "float16": "f32", "bfloat16": "f32", "float32": "f32", "complex64": "f32", "resource": "i32",
 }  # fmt: skip
 NIBBLES = {"int4": (-8, 7), "uint4": (0, 15)}

@@ -168,6 +168,8 @@ def _lowering_of(node: Node) -> Lowering:
     kind = {"tfl.custom": "custom operator", "tfl.activation": "fused activation"}.get(node.op.name, "operator")
     require_kind(node.operator not in _DATA_SIZED or prefix, "a size that depends on data: that of its result")
     require_kind(prefix + node.operator in LOWERINGS, f"the {kind} {node.operator} has no lowering")
+    unknown = node.option(tfl.UNKNOWN_QUANTIZATION, "")
+    require_kind(not unknown, f"{unknown} is not supported")
     return LOWERINGS[prefix + node.operator]
 
 

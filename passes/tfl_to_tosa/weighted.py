@@ -19,10 +19,10 @@ Product = Callable[[Tensor, Tensor, Tensor | None, Sequence[int]], Tensor]
 
 # By the type of the input.
 _WEIGHTS = {
-    "float32": ("float32", "float16", "int8", "uint8", "int4"),
-    "int8": ("int8", "int4"),
+    "float32": ("float32", "float16", "int8", "uint8", "int4", "int2"),
+    "int8": ("int8", "int4", "int2"),
     "uint8": ("uint8",),
-    "int16": ("int8", "int4"),
+    "int16": ("int8", "int4", "int2"),
 }
 _BIASES = {"float32": ("float32", "float16"), "int8": ("int32",), "uint8": ("int32",), "int16": ("int32", "int64")}
 
@@ -31,7 +31,7 @@ def require_rank(x: Tensor, rank: int, what: str) -> None:
     require(x.rank == rank, f"expected {what} of rank {rank}, found {list(x.shape)}")
 
 
-def require_weights(x: Operand, weights: Operand, bias: Operand | None, channels: int) -> None:
+def require_weights(x: Operand, weights: Operand, bias: Operand | None, channels: int, in_blocks: bool = False) -> None:
     """Check that the operands' types go together, and that each output channel has a bias and a scale."""
     for operand, allowed, what in ((weights, _WEIGHTS[x.dtype], "weights"), (bias, _BIASES[x.dtype], "a bias")):
         if operand is not None:
@@ -40,7 +40,7 @@ def require_weights(x: Operand, weights: Operand, bias: Operand | None, channels
     require(weights.size, f"expected weights, found an empty tensor of shape {list(weights.shape)}")
     if bias is not None:
         require(bias.size == channels, f"expected a bias of {channels} values, found {list(bias.shape)}")
-    if not weights.is_float:
+    if not weights.is_float and not in_blocks:
         count = weights.format.scales.size
         require(count in (1, channels), f"expected 1 or {channels} scales for the weights, found {count}")
 

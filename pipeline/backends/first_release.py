@@ -9,7 +9,7 @@ CONV_3D_TRANSPOSE DILATE FAKE_QUANT HASHTABLE_LOOKUP MATRIX_DIAG MATRIX_SET_DIAG
 NON_MAX_SUPPRESSION_V5 REDUCE_WINDOW SPARSE_TO_DENSE STABLEHLO_ADD STABLEHLO_AND STABLEHLO_CASE STABLEHLO_GATHER
 STABLEHLO_MAXIMUM STABLEHLO_MINIMUM STABLEHLO_MULTIPLY STABLEHLO_PAD STABLEHLO_REDUCE_WINDOW STABLEHLO_SCATTER
 STABLEHLO_SHIFT_LEFT UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN UNSORTED_SEGMENT_PROD"""
-_TYPES = {"bfloat16", "uint4", "uint16", "uint32"}
+_TYPES = {"bfloat16", "int2", "uint4", "uint16", "uint32"}
 
 
 def withhold_later_nodes(assignment: Assignment) -> None:
@@ -26,6 +26,8 @@ def withhold_later_nodes(assignment: Assignment) -> None:
 
 
 def _is_later(graph: Subgraph, node: Node) -> bool:
+    if any(graph.tensors[i].scale_tensors for i in node.inputs if i >= 0):
+        return True
     results = [graph.tensors[i] for i in node.outputs]
     if node.operator == "QUANTIZE":
         return any(y.dtype in ("int4", "uint4") or (y.quantization and y.quantization.per_channel) for y in results)

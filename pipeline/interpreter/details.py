@@ -10,7 +10,7 @@ from ..tflite.records import Node, Subgraph, Tensor
 Details = dict[str, Any]
 
 _STAND_INS = {
-    "int4": "int8", "uint4": "uint8", "bfloat16": "uint16", "string": "bytes",
+    "int2": "int8", "int4": "int8", "uint4": "uint8", "bfloat16": "uint16", "string": "bytes",
     "resource": "object", "variant": "object",
 }  # fmt: skip
 

@@ -78,6 +78,8 @@ class _Exporter:
         self.variables: dict[int, int] = {}
         self.nodes: list[Node] = []
         self.writers: dict[int, int] = {}
+        self.block_scales: dict[int, np.ndarray] = {}
+        """By the place of their weights."""
         self.has_unknown_sizes = False
 
     def subgraph(self) -> Subgraph:
@@ -101,6 +103,9 @@ class _Exporter:
             if tensor.scale_tensors:
                 places = tuple(i if i == -1 else self.origins[i] for i in tensor.scale_tensors)
                 tensor.extras["blocks"]["tensors"] = places
+        for index, scales in self.block_scales.items():
+            old = self.tensors[place := self.tensors[index].scale_tensors[0]]
+            self.tensors[place] = replace(old, data=scales.astype(old.dtype).reshape(old.shape))
         signatures = boundary.signatures(self.function)
         graph = Subgraph(self.tensors, _numbered(self.nodes), inputs, outputs, signatures, stored.get("extras", {}))
         order = [self.origins[index] for index in sorted(self.origins)]
@@ -147,6 +152,8 @@ class _Exporter:
             raise ModelError(f"node {index}: TFLite has the activation {operator} only as a part of another node")
         stored = _stored(op)
         inputs = tuple(self.values[value] for value in op.operands)
+        if tfl.BLOCK_SCALES in op.attributes:
+            self.block_scales[inputs[1]] = array_of(op.attributes[tfl.BLOCK_SCALES])
         types = [*(result.type for result in op.results), *options.pop("intermediates", ())]
         made = self.add_all(types, stored.get("tensors", []), layer_name(layer_type(tfl.operator_of(op)), index))
         outputs, intermediates = made[: len(op.results)], made[len(op.results) :]

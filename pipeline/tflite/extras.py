@@ -12,7 +12,7 @@ from tosajit.dialects.limits import spend
 from . import newer
 
 
-def of_tensor(stored: schema.Tensor, tensors: int) -> dict[str, Any]:
+def of_tensor(stored: schema.Tensor) -> dict[str, Any]:
     spend("generated_bytes", 1024 * stored.VariantTensorsLength(), "the types in a variant")
     variants = map(stored.VariantTensors, range(stored.VariantTensorsLength()))
     found = {
@@ -26,12 +26,17 @@ def of_tensor(stored: schema.Tensor, tensors: int) -> dict[str, Any]:
         found["max"] = _list(q.MaxAsNumpy())
         if q.ScaleLength() <= 1 or stored.ShapeLength() == 1:  # else it is the axis of the scales
             found["quantized_dimension"] = q.QuantizedDimension()
-        blocks = newer.read_blocks(q.Details()) if q.DetailsType() == newer.BLOCKWISE and q.Details() else None
-        if blocks and all(-1 <= index < tensors for index in blocks["tensors"]):
-            found["blocks"] = blocks
-        elif q.DetailsType():
-            found["unread"] = "its custom quantization"
     return {name: value for name, value in found.items() if value}
+
+
+def of_details(q: schema.QuantizationParameters | None, tensors: int) -> dict[str, Any]:
+    """A quantization that is no list of scales. Compiling needs this too."""
+    if q is None or not (kind := q.DetailsType()):
+        return {}
+    blocks = newer.read_blocks(q.Details()) if kind == newer.BLOCKWISE and q.Details() else None
+    if blocks and all(-1 <= index < tensors for index in blocks["tensors"]):
+        return {"details": kind, "blocks": blocks}
+    return {"details": kind, "unread": "its custom quantization"}
 
 
 def of_node(stored: schema.Operator) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from tosajit.dialects.limits import limits, spend
 from tosajit.dialects.modules import body, create, create_function, new_context, set_stage
 
 from ..options import InputShapes
+from .blocks import quantization_attributes
 from .records import Model, Node, Subgraph, Tensor
 
 
@@ -94,6 +95,7 @@ class _Importer:
                 attributes = {"intermediates": [self.type(i) for i in node.intermediates] or None, **node.options}
                 if node.operator == "FULLY_CONNECTED" and any(graph.tensors[i].sparsity for i in node.inputs[1:2]):
                     attributes["sparse_weights"] = True
+                attributes |= quantization_attributes(graph, node)
                 results = [self.type(i) for i in node.outputs]
                 op = create(f"tfl.{node.operator.lower()}", operands, results, node=node.index, **attributes)
                 self.record(op, node.outputs + node.intermediates, node)

@@ -14,15 +14,16 @@ LISTS: dict[str, dict[str, tuple[int, np.dtype]]] = {
 }
 """By table, the slot and the type of each option that is a list."""
 
-TYPES = {20: "uint4"}
+TYPES = {19: "int2", 20: "uint4"}
 """Members of `TensorType`."""
 
 CASE_OPERATOR = 209
 CASE_OPTIONS = 23
 """Its member of the union `BuiltinOptions2`."""
 
+CUSTOM = 1
 BLOCKWISE = 2
-"""A member of the union `QuantizationDetails`."""
+"""Members of the union `QuantizationDetails`."""
 
 EXTERNAL_BUFFER = 10
 """A slot of `Tensor`."""

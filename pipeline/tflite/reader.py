@@ -17,7 +17,7 @@ from tosajit.dialects.limits import budget, limits, spend, spend_briefly
 from tosajit.dialects.signature import Quantization, Signature
 
 from ..sources import Source
-from . import extras, newer
+from . import extras, newer, packing
 from .dataflow import check_dataflow
 from .options import enumerators, has_unread_options, read_options
 from .records import Model, Node, Subgraph, Tensor
@@ -29,6 +29,7 @@ _NUMBERS = {
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("float16", "float32", "float64", "complex64", "complex128"),
 }
+_SPARSE = (*_NUMBERS, "int2", "int4", "bfloat16")
 _TYPES = enumerators(schema.TensorType) | newer.TYPES
 
 # A flatbuffer may refer to one table or list any number of times, so all that is read counts against the budget.
@@ -227,8 +228,8 @@ class _Reader:
         limits.check("tensor_bytes", math.prod(max(size, 1) for size in shape) * width, "its size in bytes")
         data = self.buffer(stored.Buffer()) if stored.Buffer() else None  # buffer 0 is always empty
         sparsity = None if data is None else stored.Sparsity()
-        layout = read_sparsity(sparsity, len(shape)) if sparsity and dtype in (*_NUMBERS, "int4", "bfloat16") else {}
-        kept = extras.of_tensor(stored, tensors) if self.lossless else {}
+        layout = read_sparsity(sparsity, len(shape)) if sparsity and dtype in _SPARSE else {}
+        kept = (extras.of_tensor(stored) if self.lossless else {}) | extras.of_details(stored.Quantization(), tensors)
         if sparsity and not layout:
             kept["unread"] = "its sparse layout"
         return Tensor(
@@ -255,12 +256,10 @@ def _retype_results(node: Node, tensors: list[Tensor]) -> None:
 def _values(raw: np.ndarray, shape: tuple[int, ...], dtype: str, sparsity: Layout) -> np.ndarray:
     count = math.prod(shape)
     spend_briefly(raw.size, "another constant")
-    is_copied = dtype in ("int4", "uint4", "bool")
+    is_copied = dtype in (*packing.BITS, "bool")
     spend("generated_bytes", raw.size, "another constant", once=None if is_copied else (raw.ctypes.data, shape, dtype))
-    if dtype == "int4":  # two to a byte, the low half first
-        values = np.stack([raw.view(np.int8) << 4 >> 4, raw.view(np.int8) >> 4], axis=1).ravel()
-    elif dtype == "uint4":
-        values = np.stack([raw & 15, raw >> 4], axis=1).ravel()
+    if dtype in packing.BITS:
+        values = packing.unpack(raw, dtype)
     elif dtype in (*_NUMBERS, "bfloat16"):
         held = np.dtype("uint16" if dtype == "bfloat16" else dtype)
         values = raw[: raw.size - raw.size % held.itemsize].view(held)
@@ -281,7 +280,7 @@ def _quantization(
     if stored is None or not stored.ScaleLength():
         return None
     if stored.DetailsType():
-        raise ModelError("expected per-tensor or per-channel quantization, found a blockwise or custom kind")
+        raise ModelError("expected a list of scales or a block-wise or custom quantization, found both")
     spend("generated_bytes", 64 * stored.ScaleLength(), "more scales")
     scales, zero_points = tuple(stored.ScaleAsNumpy().tolist()), _ints(stored.ZeroPointAsNumpy())
     if len(zero_points) <= 1:

@@ -21,12 +21,12 @@ class Tensor:
     """The schema's name in lower case, or `type<number>` for a type that is newer than the schema."""
     quantization: Quantization | None
     data: np.ndarray | None
-    """A constant's values: dense, 4-bit ones one to a byte, bfloat16 as its bits, and what is no number as bytes."""
+    """A constant's values: dense, narrow ones one to a byte, bfloat16 as its bits, and what is no number as bytes."""
     is_variable: bool
     sparsity: dict[str, Any] = field(default_factory=dict)
     """How a sparse constant was stored."""
     extras: dict[str, Any] = field(default_factory=dict)
-    """What only the writer needs, here and in the other records. `unread` names what could not be kept."""
+    """What the writer needs besides, here and in the other records. `unread` names what could not be kept."""
 
     @property
     def scale_tensors(self) -> tuple[int, ...]:

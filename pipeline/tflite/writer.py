@@ -15,7 +15,7 @@ import tflite as schema
 from tosajit.dialects.errors import ModelError
 
 from ..sources import Source
-from . import newer
+from . import newer, packing
 from .options import write_options
 from .records import Model, Node, Subgraph, Tensor
 from .sparsity import compress, write_sparsity
@@ -205,10 +205,7 @@ def _type_number(dtype: str) -> int:
 
 
 def _packed(values: np.ndarray, dtype: str) -> bytes:
-    if dtype not in ("int4", "uint4"):
-        return values.tobytes()
-    halves = np.pad(values.ravel(), (0, values.size % 2)).view(np.uint8) & 15
-    return (halves[::2] | halves[1::2] << 4).tobytes()
+    return (packing.pack(values, dtype) if dtype in packing.BITS else values).tobytes()
 
 
 def _with_archive(content: bytes, archive: bytes) -> bytes:
