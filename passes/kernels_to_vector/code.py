@@ -104,14 +104,14 @@ def vectors(size: int, most: int) -> Iterator[tuple[Index, int]]:
         yield tile_start(index, size, lanes), lanes
 
 
-def sweep(size: int, lanes: int, state: list[Vec], step: Callable[[Index, int, list[Vec]], list[Vec]]) -> list[Vec]:
+def sweep(size: int, lanes: int, state: list[Vec], body: Callable[[Index, int, list[Vec]], list[Vec]]) -> list[Vec]:
     """A fold over the start and lane count of vectors that cover each element once. The last are ever narrower."""
     done = size - size % lanes
     if done:
-        state = vector.fold(0, size // lanes, state, lambda turn, carried: step(turn * lanes, lanes, carried))
+        state = vector.fold(0, size // lanes, state, lambda turn, carried: body(turn * lanes, lanes, carried))
     while done < size:
         narrower = floor_power_of_two(size - done)
-        state = step(Index.of(done), narrower, state)
+        state = body(Index.of(done), narrower, state)
         done += narrower
     return state
 

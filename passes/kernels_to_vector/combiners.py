@@ -28,8 +28,8 @@ class Combiner:
         neutral = {"add": 0, "logical_or": 0, "mul": 1, "logical_and": 1, "minimum": most}
         return [splat(neutral.get(self.name.removesuffix("_number"), least), self.element, lanes)]
 
-    def term(self, value: Vec, position: Index, step: int) -> State:
-        """Values to combine, at positions that grow by `step` from lane to lane."""
+    def term(self, value: Vec, position: Index, stride: int) -> State:
+        """Values to combine, at positions that grow by `stride` from lane to lane."""
         return [value]
 
     def combine(self, state: State, later: State) -> State:
@@ -78,9 +78,9 @@ class _ArgMax(Combiner):
     def start(self, lanes: int) -> State:
         return [*super().start(lanes), splat(0, I32, lanes)]
 
-    def term(self, value: Vec, position: Index, step: int) -> State:
-        steps = vector.constant([lane * step for lane in range(value.lanes)], I32)
-        return [value, vector.broadcast(position, I32, value.lanes) + steps]
+    def term(self, value: Vec, position: Index, stride: int) -> State:
+        offsets = vector.constant([lane * stride for lane in range(value.lanes)], I32)
+        return [value, vector.broadcast(position, I32, value.lanes) + offsets]
 
     def combine(self, state: State, later: State) -> State:
         return self._best(state, later, self._beats(later[0], state[0]))

@@ -84,7 +84,7 @@ def _except(gauge: Vec, limit: float, careful: _Lanewise, quick: _Lanewise, x: V
 
 
 def _nearest_power(x: Vec, less: int = 0) -> tuple[Vec, Vec]:
-    """The integer n nearest to x / ln 2, and 2^(n - less). That is 0 one step below the least normal number."""
+    """The integer n nearest to x / ln 2, and 2^(n - less). That is 0 one power of two below the least normal number."""
     integer, fraction, bias = _layout(x)
     magic = 1.5 * 2**fraction + bias - less  # adding it rounds to an integer and leaves the exponent in the low bits
     biased = x.fma(1 / _LN2, magic)
@@ -120,9 +120,9 @@ def elu(x: Vec) -> Vec:
 def rsqrt(x: Vec, estimate: Vec) -> Vec:
     """From an estimate y of 8 bits: with e = x y^2 - 1, the root is y (1 - e / 2 + 3 e^2 / 8 - ...)."""
     excess = (x * estimate).fma(estimate, -1.0)
-    step = estimate * excess  # which is not finite for 0, infinity, a subnormal or a negative x
-    quick = step.fma(excess.fma(3 / 8, -1 / 2), estimate)
-    return _except(step, math.inf, lambda _: 1.0 / x.apply("math.sqrt"), lambda y: y, quick)
+    change = estimate * excess  # which is not finite for 0, infinity, a subnormal or a negative x
+    quick = change.fma(excess.fma(3 / 8, -1 / 2), estimate)
+    return _except(change, math.inf, lambda _: 1.0 / x.apply("math.sqrt"), lambda y: y, quick)
 
 
 def _log_ratio(square: float) -> float:
@@ -179,8 +179,8 @@ def _in_pieces(value: float, count: int) -> list[float]:
     """Terms of that sum. All but the last have at most 11 bits, so a product with 13 bits is exact in f32."""
     if count == 1:
         return [value]
-    step = 2.0 ** (math.frexp(value)[1] - 11)
-    piece = math.floor(value / step) * step
+    unit = 2.0 ** (math.frexp(value)[1] - 11)
+    piece = math.floor(value / unit) * unit
     return [piece, *_in_pieces(value - piece, count - 1)]
 
 

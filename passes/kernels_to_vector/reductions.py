@@ -61,7 +61,7 @@ class _Reduction:
             return load_strided(at(code.operands[operand], view, place), view.strides[-1], lanes)
 
         flat = sum((place[axis] * math.prod(self.shape[axis + 1 : last + 1]) for axis in self.axes), Index())
-        return self.combiner.term(evaluate(code, lanes, load), flat, step=last == len(place) - 1)
+        return self.combiner.term(evaluate(code, lanes, load), flat, stride=last == len(place) - 1)
 
     def totals(self, turns: int, lanes: int, terms: Sequence[Callable[[Index], State]]) -> list[State]:
         """For each function, its terms of all turns combined. They share one loop."""
@@ -156,15 +156,15 @@ def _short_rows(code: Code, combiner: Combiner) -> None:
 
         def combined(state: State, first: Index, values: list[Vec]) -> State:
             for i, value in enumerate(values):
-                state = combiner.combine(state, combiner.term(value, first + i, step=0))
+                state = combiner.combine(state, combiner.term(value, first + i, stride=0))
             return state
 
-        step = QUAD if width >= QUAD else 1
+        each = QUAD if width >= QUAD else 1
 
-        def one_step(turn: Index, state: State) -> State:
-            return combined(state, turn * step, columns(turn * step, step))
+        def one_turn(turn: Index, state: State) -> State:
+            return combined(state, turn * each, columns(turn * each, each))
 
-        state = vector.fold(0, width // step, combiner.start(lanes), one_step, unroll=3)
-        if left := width % step:
-            state = combined(state, Index.of(width - left), columns(Index.of(width - step), step)[-left:])
+        state = vector.fold(0, width // each, combiner.start(lanes), one_turn, unroll=3)
+        if left := width % each:
+            state = combined(state, Index.of(width - left), columns(Index.of(width - each), each)[-left:])
         _store(code, corner, -2, combiner.result(state))

@@ -33,7 +33,7 @@ def _along_lanes(code: Code, source: Memory, destination: Memory, length: int) -
 
     def add_vector(start: Index, lanes: int, totals: list[Vec]) -> list[Vec]:
         sums = (source + start).load(lanes)
-        for distance in (1 << step for step in range(lanes.bit_length() - 1)):
+        for distance in (1 << bit for bit in range(lanes.bit_length() - 1)):
             sums += sums.like(0).shuffle(range(lanes - distance, 2 * lanes - distance), sums)
         (destination + start).store(sums + totals[0].repeat(lanes))
         return [totals[0] + sums.slice(lanes - 1, 1)]

@@ -124,23 +124,23 @@ def _sort(entries: _Entries, count: Vec, room: int) -> _Entries:
 
 
 def _merge(source: _Entries, destination: _Entries, start: Vec, middle: Vec, end: Vec) -> None:
-    """From both ends at once, since each step has to wait for the one before it."""
+    """From both ends at once, since each choice has to wait for the one before it."""
 
-    def take(place: Index, heads: list[Vec], lasts: list[Vec], step: int) -> list[Vec]:
+    def take(place: Index, heads: list[Vec], lasts: list[Vec], direction: int) -> list[Vec]:
         """Move the better of two runs' heads, or in a tie the first. Signs keep LLVM from making a branch of it."""
         first, second = heads
         keys = [(source.keys + head.index()).load() for head in heads]
-        is_better = (keys[1] > keys[0] if step > 0 else keys[1] < keys[0]).to(I64) << 63
-        first_has_ended = (lasts[0] - first) * step
-        second_goes_on = (second - lasts[1]) * step - 1
+        is_better = (keys[1] > keys[0] if direction > 0 else keys[1] < keys[0]).to(I64) << 63
+        first_has_ended = (lasts[0] - first) * direction
+        second_goes_on = (second - lasts[1]) * direction - 1
         of_second = (first_has_ended | second_goes_on & is_better) >> 63
         taken = source + (first + (second - first & of_second)).index()
         (destination + place).store(taken.keys.load(), taken.places.load())
-        return [first + (of_second + 1) * step, second - of_second * step]
+        return [first + (of_second + 1) * direction, second - of_second * direction]
 
     def both_ends(turn: Index, heads: list[Vec]) -> list[Vec]:
-        front = take(start.index() + turn, heads[:2], [middle - 1, end - 1], step=1)
-        back = take(end.index() - 1 - turn, heads[2:], [middle, start], step=-1)
+        front = take(start.index() + turn, heads[:2], [middle - 1, end - 1], direction=1)
+        back = take(end.index() - 1 - turn, heads[2:], [middle, start], direction=-1)
         return front + back
 
     vector.fold(0, (end - start + 1 >> 1).index(), [start, middle, end - 1, middle - 1], both_ends)

@@ -174,6 +174,13 @@ def _linear(
         if addend < int(needed[below].min()) + (1 << shift):
             total = parameter(addend, I32, shape)
             for byte, multiplier in zip(bytes_, multipliers, strict=True):
-                total = byte.to(I32) * parameter(multiplier, I32, shape) + total
+                total = _in_32_bits(byte) * parameter(multiplier, I32, shape) + total
             return (total >> parameter(shift, I32, shape)).saturate(I8).at_least(low).at_most(high)
     return None
+
+
+def _in_32_bits(byte: Expr) -> Expr:
+    """Two comparisons cost less than narrowing and widening again."""
+    if byte.op == "saturate" and (wide := byte.arguments[0]).element is I32:
+        return wide.at_least(I8.bounds[0]).at_most(I8.bounds[1])
+    return byte.to(I32)

@@ -9,11 +9,8 @@ import tosajit
 
 
 def remove_softmax(module: ir.Module) -> None:
-    main = module.body.operations[0]
-    *_, softmax, end = main.regions[0].blocks[0]
-    logits = end.operands[0] = softmax.operands[0]
-    softmax.erase()
-    main.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(main.type.inputs, [logits.type]))
+    graph = tosajit.Graph(module)
+    graph.remove(*graph.find("SOFTMAX"))
 
 
 module = tosajit.load(resources.files("tosajit") / "digits.tflite")

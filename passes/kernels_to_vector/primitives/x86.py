@@ -60,7 +60,7 @@ class X86(Portable):
         return concat([intrinsic(f"x86.{_RSQRTPS[bits]}", [y], y.element, y.lanes) for y in x.split(bits // 32)])
 
     def saturate(self, x: Vec, element: Element) -> Vec:
-        """Packing works within each 128 bits. LLVM would put the lanes in order after every step, and not just once."""
+        """Packing works within each 128 bits. LLVM would put the lanes in order after each pack, and not just once."""
         lanes = self.target.lanes(I32)
         bits = self.target.vector_bits
         if (x.element, element, x.lanes) != (I32, I8, 4 * lanes) or bits == 128 or not self._has_registers(bits):
