@@ -20,6 +20,7 @@ class Dot(StrEnum):
 
     FMA = "fma", 1, F32, F32
     PMADDWD = "pmaddwd", 2, I16, I32, 2
+    PMADDUBSW = "pmaddubsw", 4, I8, I32, 2, True  # only for 8 groups of 4-bit weights, as it sums in 16 bits
     VPDPBUSD = "vpdpbusd", 4, I8, I32, 1, True
     SMLAL = "smlal", 1, I16, I32
     SDOT = "sdot", 4, I8, I32

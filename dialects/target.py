@@ -76,6 +76,10 @@ class Target:
     def has(self, feature: str) -> bool:
         return feature in self.features
 
+    def dot_for(self, bits: int) -> Dot:
+        """The primitive for an 8-bit input and weights of this width."""
+        return Dot.PMADDUBSW if self.byte_dot is Dot.PMADDWD and bits < 8 else self.byte_dot
+
     def lanes(self, element: Element) -> int:
         return self.vector_bits // (8 * element.bytes)
 

@@ -1,8 +1,20 @@
 """One small model for each kind of kernel, with a size that tests vary around the tiles'."""
 
+from dataclasses import replace
+
 import numpy as np
 from layers import layer_input, quantization, weighted
 from models import Model
+from reference import random
+
+from tosajit.host.cpus import host, resolve_target
+
+
+def tiled_like(cpu):
+    here = host()
+    return replace(
+        resolve_target(None, cpu), triple=here.triple, cpu=here.cpu, features=here.features, lacks=here.lacks
+    )
 
 
 def _convolution(
@@ -33,6 +45,16 @@ def _dense(format, n, rows):
     x = layer_input(m, (rows, n + 3), format, rng)
     weights, bias, options = weighted(m, x, format, (n, n + 3), 0, rng)
     return m.build(m.add("FULLY_CONNECTED", x, weights, bias, **options))
+
+
+def narrow_dense(bits, rows, units, depth, block=None, dtype="float32"):
+    m = Model()
+    values = (random((units, depth), "int8", 1) >> 8 - bits).clip(-127)
+    scales = 0.1 + abs(random((units, depth // (block or depth)), seed=2))
+    kind = f"int{bits}"
+    weights = m.in_blocks(values, kind, scales) if block else m.constant(values, kind, (scales[:, 0] / 64, 0))
+    x = layer_input(m, (rows, depth), dtype, np.random.default_rng(0))
+    return m.build(m.add("FULLY_CONNECTED", x, weights, None, shape=(rows, units), quantized_bias_type="INT32"))
 
 
 def _node(operator, format, n, shapes, *constants, **options):

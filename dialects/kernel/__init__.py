@@ -17,6 +17,7 @@ Passes share it as typed objects. It becomes MLIR only for a dump or a user's pa
 from .buffers import ALIGNMENT, MOST_ELEMENTS, Buffer, Ref, Space, aligned
 from .builder import Builder, expand
 from .computations import (
+    Blockwise,
     Callback,
     Computation,
     Depthwise,
@@ -24,6 +25,7 @@ from .computations import (
     Gather,
     Map,
     Matmul,
+    PackedGather,
     Pad,
     Plain,
     Pool,
@@ -39,5 +41,5 @@ from .computations import (
 )
 from .expressions import Expr, Rescale
 from .graph import Commit, Control, If, Kernel, KernelGraph, Statement, While
-from .schedules import Columns, Packing, Rows, Schedule, Strips, Winograd, floor_power_of_two, tiles
+from .schedules import Columns, Packing, Rows, Schedule, Streams, Strips, Winograd, floor_power_of_two, tiles
 from .views import Shape, View

@@ -136,6 +136,17 @@ class Matmul(Weighted):
 
 
 @dataclass(frozen=True)
+class Blockwise(Sliding):
+    """A product of matrices of bytes, in f32, in which each block of k has its own `scales` [block, channel].
+
+    The input and the weights are as a matmul's. Only a packed kernel has a bias.
+    """
+
+    roles = ("input", "weights", "bias", "scales")
+    dense_axes: ClassVar = {"input": 2}
+
+
+@dataclass(frozen=True)
 class Resize(Computation):
     """`rows` holds the two source rows of each output row and `row_weights` their shares, and likewise for columns."""
 
@@ -152,6 +163,16 @@ class Gather(Computation):
 
     roles = ("values", "indices")
     dense_axes: ClassVar = {"values": 1}
+
+
+@dataclass(frozen=True)
+class PackedGather(Computation):
+    """A gather from one table of bytes, whose rows are the channels of weights that are packed for `Streams`."""
+
+    roles = ("values", "indices")
+
+    rows: int
+    bits: int
 
 
 @dataclass(frozen=True)
@@ -231,8 +252,10 @@ COMPUTATIONS = (
     Pool,
     Depthwise,
     Matmul,
+    Blockwise,
     Resize,
     Gather,
+    PackedGather,
     Scatter,
     Scan,
     TopK,

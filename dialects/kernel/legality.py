@@ -3,21 +3,38 @@
 from ..elements import F32, I8
 from ..instruction_sets import Dot
 from ..target import Target
-from .computations import Depthwise, Matmul
+from .computations import Blockwise, Depthwise, Matmul
 from .graph import Kernel
-from .schedules import WINOGRAD_POINTS, Columns, Rows, Schedule, Strips, Winograd, tiles
+from .schedules import (
+    SPAN,
+    WIDTHS,
+    WINOGRAD_POINTS,
+    Columns,
+    Rows,
+    Schedule,
+    Streams,
+    Strips,
+    Winograd,
+    panel_width,
+    tiles,
+)
 
 _MOST_ROWS = 32
 _MOST_VECTORS = 16
 _MOST_UNROLLED = 16
 _MOST_TAPS = 49  # each has code of its own
 _LARGEST_WINOGRAD_TERM = 255 * 128 * 4  # an input times a weight, of which the integer form gives four times the sum
+_COMPUTATIONS: dict[type, tuple[type, ...]] = {
+    **dict.fromkeys((Rows, Columns), (Depthwise,)),
+    **dict.fromkeys((Strips, Winograd), (Matmul,)),
+    Streams: (Matmul, Blockwise),
+}
 
 
 def schedule_problem(kernel: Kernel, schedule: Schedule, target: Target) -> str | None:
     """What would work in its place, or None if it works. A tile that spills registers is slow, but works."""
     computation = kernel.computation
-    if not isinstance(computation, Depthwise if isinstance(schedule, Rows | Columns) else Matmul):
+    if not isinstance(computation, _COMPUTATIONS[type(schedule)]):
         return f"a {computation.name} cannot have the schedule {type(schedule).__name__.lower()}"
     if schedule.dot not in (dots := _dots(kernel, schedule, target)):
         return f"expected the dot {' or '.join(dots)} on {target.cpu}, found {schedule.dot}"
@@ -27,6 +44,8 @@ def schedule_problem(kernel: Kernel, schedule: Schedule, target: Target) -> str 
         return problem
     if problem := tile_problem(kernel, schedule.dot, schedule.tile, target):
         return problem
+    if isinstance(schedule, Streams):
+        return streams_problem(kernel) or _panel_problem(kernel, schedule, target)
     return _strip_problem(kernel, schedule) if isinstance(schedule, Strips | Winograd) else None
 
 
@@ -35,6 +54,8 @@ def _dots(kernel: Kernel, schedule: Schedule, target: Target) -> list[Dot]:
         return [Dot.FMA]
     if isinstance(schedule, Winograd):
         return [target.word_dot]
+    if isinstance(schedule, Streams) and kernel.operands["input"].element is I8:
+        return [target.dot_for(schedule.bits)]
     if isinstance(schedule, Rows) and not kernel.operands["weights"].is_constant:
         return [Dot.SMLAL, Dot.MUL64]  # weights that are not packed have no groups
     paired = [target.byte_dot] if isinstance(schedule, Strips) else []
@@ -63,6 +84,25 @@ def columns_problem(kernel: Kernel) -> str | None:
     if window.cells > _MOST_TAPS or window.span(1) > _MOST_TAPS:
         return f"reading in place needs a window of at most {_MOST_TAPS} taps, which spans no more columns"
     return None
+
+
+def streams_problem(kernel: Kernel) -> str | None:
+    x = kernel.operands["input"]
+    is_dense = x.shape[0] == x.shape[2] == 1 and kernel.window.is_pointwise(x.shape) and "taps" not in kernel.operands
+    return None if is_dense and kernel.operands["weights"].is_constant else "streams need one constant matrix"
+
+
+def _panel_problem(kernel: Kernel, schedule: Streams, target: Target) -> str | None:
+    width, height = panel_width(schedule.dot, target), kernel.window.outputs[0]
+    most = tiles(kernel.channels, width) * width
+    if schedule.tile[1] % width or schedule.tile[1] > most:
+        return f"expected a tile of up to {most} channels in steps of {width}, found {schedule.tile}"
+    if not 1 <= schedule.strip <= height:
+        return f"expected a strip of 1 to {height} rows, found {schedule.strip}"
+    if schedule.bits not in WIDTHS:
+        return f"expected weights of 2, 4 or 8 bits, found {schedule.bits}"
+    turns = [n for n in (1, 2, 4, 8) if 8 // schedule.bits <= n <= SPAN // schedule.dot.group]
+    return None if schedule.unroll in turns else f"expected to unroll by one of {turns}, found {schedule.unroll}"
 
 
 def winograd_problem(kernel: Kernel, dot: Dot, patch: int) -> str | None:

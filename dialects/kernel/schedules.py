@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ..instruction_sets import Dot
+from ..target import Target
 from .computations import Pair
 
 
@@ -56,7 +57,35 @@ class Winograd(Schedule):
 WINOGRAD_POINTS = {2: (1.0,), 4: (0.625, 1.5)}
 """By patch, with their negatives, 0 and infinity. Points either side of 1 keep the float error lowest."""
 
-SCHEDULES = (Rows, Columns, Strips, Winograd)
+
+@dataclass(frozen=True)
+class Streams(Schedule):
+    """For a dense layer: as `Strips`, but a tile reads several narrow panels side by side. So one layout serves every
+    tile, and a single row draws several streams from memory.
+
+    Packed weights are bytes [panel, block, word, channel, k in group], and each block is padded to whole spans. A word
+    holds 8 / `bits` groups, the first in the lowest bits. Narrow weights are counted from their least value.
+    The bias is [panel, 1, channel], and the scales are [panel, block, channel].
+    """
+
+    strip: int
+    unroll: int
+    bits: int
+
+
+WIDTHS = (2, 4, 8)
+"""The bits that a weight may have there."""
+
+SPAN = 32
+"""So many products of a byte and 4 bits can be summed in two halves of 16 bits."""
+
+
+def panel_width(dot: Dot, target: Target) -> int:
+    """The channels in a panel of `Streams`: a vector of sums, or as many as fill a load."""
+    return max(target.lanes(dot.accumulator), 8)
+
+
+SCHEDULES = (Rows, Columns, Strips, Winograd, Streams)
 
 
 @dataclass(frozen=True)

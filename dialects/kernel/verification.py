@@ -9,12 +9,14 @@ from ..target import Target
 from ..tosa.arithmetic import ELEMENTWISE
 from .buffers import ALIGNMENT, Ref, Space
 from .computations import (
+    Blockwise,
     Callback,
     Depthwise,
     Fourier,
     Gather,
     Map,
     Matmul,
+    PackedGather,
     Pad,
     Plain,
     Pool,
@@ -30,7 +32,7 @@ from .computations import (
 from .expressions import ROW_OPS, Expr, Rescale
 from .graph import Kernel, KernelGraph, nested, touched
 from .legality import schedule_problem
-from .schedules import Columns, Rows, Winograd, tiles
+from .schedules import SPAN, WIDTHS, Columns, Rows, Streams, Winograd, panel_width, tiles
 from .views import Shape
 
 _UNARY = "bitwise_not logical_not abs negate clz ceil floor exp log sin cos tanh erf sigmoid reciprocal rsqrt sqrt elu"
@@ -108,7 +110,8 @@ def verify_ready(graph: KernelGraph) -> None:
         dense = [(kernel.operands[role], axes) for role, axes in computation.dense_axes.items()]
         is_legal = all(ref.view.has_dense_rows(axes) for ref, axes in dense) and not isinstance(computation, Pad)
         check(is_legal, f"{place}: expected dense operands and no kernel.pad, as legalize leaves")
-        check(kernel.packing or not isinstance(computation, Weighted), f"{place}: expected a schedule and a packing")
+        is_packed = kernel.packing or not isinstance(computation, Weighted | Blockwise)
+        check(is_packed, f"{place}: expected a schedule and a packing")
         for expr in kernel.ops:
             check(expr.op not in _UNLOWERED, f"{place}: expected no kernel.{expr.op} after lower-bodies")
 
@@ -139,7 +142,7 @@ def _verify_kernel(kernel: Kernel, target: Target) -> None:
     if kernel.schedule and (reason := schedule_problem(kernel, kernel.schedule, target)):
         raise ModelError(reason)
     check(kernel.schedule or not kernel.packing, "expected a schedule beside the packing")
-    for role, shape in _expected_shapes(kernel).items():
+    for role, shape in _expected_shapes(kernel, target).items():
         found = kernel.output.shape if role == "output" else role in kernel.operands and kernel.operands[role].shape
         check(found == shape, f"expected {role} of shape {list(shape)}, found {found and list(found)}")
 
@@ -207,17 +210,27 @@ def _verify_window(kernel: Kernel, computation: Sliding) -> None:
     check(
         math.prod(output.shape[:-1]) == pixels and output.shape, f"expected {pixels} pixels, found {list(output.shape)}"
     )
-    check(isinstance(computation, Matmul) or output.shape[-1] == x.shape[3], f"expected {x.shape[3]} output channels")
+    mixes_channels = isinstance(computation, Matmul | Blockwise)
+    check(mixes_channels or output.shape[-1] == x.shape[3], f"expected {x.shape[3]} output channels")
     if isinstance(computation, Pool):
         check(computation.combiner in _COMBINERS[:6], f"expected a sum or an extreme, found {computation.combiner}")
     elif "bias" in kernel.operands:
         check(kernel.operands["bias"].is_constant, "expected a constant bias")
 
 
-def _expected_shapes(kernel: Kernel) -> dict[str, Shape]:
+def _expected_shapes(kernel: Kernel, target: Target) -> dict[str, Shape]:
     """By role, as far as the other operands decide them."""
     shapes, output = {role: ref.shape for role, ref in kernel.operands.items()}, kernel.output.shape
     match kernel.computation:
+        case Matmul() | Blockwise() if kernel.packing and isinstance(kernel.schedule, Streams):
+            return _streamed_shapes(kernel, kernel.schedule, target)
+        case Blockwise():
+            return {
+                "weights": (1, shapes["input"][3], kernel.channels),
+                "scales": (_blocks(kernel, 0), kernel.channels),
+            }
+        case PackedGather() as gather:
+            return _table_shapes(kernel, gather, target)
         case Matmul() | Depthwise():
             return _packed_shapes(kernel) if kernel.packing else _weighted_shapes(kernel)
         case Pad(before=before):
@@ -271,6 +284,41 @@ def _weighted_shapes(kernel: Kernel) -> dict[str, Shape]:
         weights = (1 if kernel.operands["weights"].shape[:1] == (1,) else batches, window.cells * depth, channels)
     optional = {"bias": (channels,), "taps": (window.cells, channels)}
     return {"weights": weights} | {role: shape for role, shape in optional.items() if role in kernel.operands}
+
+
+def _blocks(kernel: Kernel, axis: int) -> int:
+    """Their number, from that axis of the scales."""
+    x, scales = kernel.operands["input"], kernel.operands["scales"]
+    are_known = scales.is_constant and kernel.operands["weights"].is_constant and x.element is I8
+    fits = len(scales.shape) > axis and not x.shape[3] % scales.shape[axis]
+    check(are_known and fits, "expected bytes, and constant weights with a scale for each block")
+    return scales.shape[axis]
+
+
+def _streams_shape(channels: int, blocks: int, depth: int, bits: int, dot: Dot, target: Target) -> Shape:
+    width = panel_width(dot, target)
+    words = tiles(depth // blocks, SPAN) * SPAN * bits // (8 * dot.group)
+    return tiles(channels, width), blocks, words, width, dot.group
+
+
+def _streamed_shapes(kernel: Kernel, schedule: Streams, target: Target) -> dict[str, Shape]:
+    is_scaled = isinstance(kernel.computation, Blockwise)
+    depth = kernel.operands["input"].shape[3]
+    blocks = _blocks(kernel, 1) if is_scaled else 1
+    panels, _, _, width, _ = weights = _streams_shape(
+        kernel.channels, blocks, depth, schedule.bits, schedule.dot, target
+    )
+    check(all(ref.is_whole for role, ref in kernel.operands.items() if role != "input"), "expected whole constants")
+    return {"weights": weights, "bias": (panels, 1, width)} | ({"scales": (panels, blocks, width)} if is_scaled else {})
+
+
+def _table_shapes(kernel: Kernel, gather: PackedGather, target: Target) -> dict[str, Shape]:
+    output, bits = kernel.output, gather.bits
+    check(bits in WIDTHS and kernel.operands["values"].is_whole, "expected a whole table of 2, 4 or 8 bits")
+    fits = len(output.shape) == 3 and output.view.has_dense_rows() and not output.shape[2] % SPAN
+    check(fits and output.element is I8, "expected dense rows of bytes, in whole spans")
+    values = _streams_shape(gather.rows, 1, output.shape[2], bits, target.dot_for(bits), target)
+    return {"values": values, "indices": (1, output.shape[1])}
 
 
 def _packed_shapes(kernel: Kernel) -> dict[str, Shape]:

@@ -11,6 +11,7 @@ from . import (
     reductions,
     rowwise,
     scan,
+    streams,
     top_k,
     winograd,
 )

@@ -1,7 +1,8 @@
 """The register tile: a few rows of activations times a panel of packed weights."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from tosajit.dialects import vector
 from tosajit.dialects.elements import Element
@@ -68,15 +69,22 @@ class Tile:
             if ahead:
                 (ahead.start + index * ahead.stride).prefetch()
             for part in range(self.unroll):
-                totals = self._group(
-                    totals, [row + k for row in rows], weights + (k + part * group) * self.columns, part
-                )
+                load = partial(self._weights, weights + (k + part * group) * self.columns)
+                totals = self.add_group(totals, [row + k for row in rows], load, part)
             return totals
 
         return vector.fold(0, groups // self.unroll, totals, turn)
 
-    def _group(self, totals: list[Vec], rows: Sequence[Memory], weights: Memory, part: int) -> list[Vec]:
-        """The side with fewer vectors stays in registers while the other streams past, each loaded where first used."""
+    def _weights(self, weights: Memory, column: int) -> Vec:
+        size = self.columns * self.dot.group // self.across
+        both = 2 if self.dot is Dot.SMLAL and column | 1 < self.across else 1  # it reads half a register
+        return converted((weights + column * size).load(size * both), self.dot.operand, self.weight_offset)
+
+    def add_group(self, totals: list[Vec], rows: Sequence[Memory], load: Callable[[int], Vec], part: int) -> list[Vec]:
+        """`load` gives the weights for a column of accumulators, and perhaps for the next ones.
+
+        The side with fewer vectors stays in registers while the other streams past, each loaded where first used.
+        """
         down = self.rows // self.dot.rows
         size = self.columns * self.dot.group // self.across
         pairs = [(row, column) for row in range(down) for column in range(self.across)]
@@ -87,9 +95,7 @@ class Tile:
         totals = list(totals)
         for row, column in pairs:
             if column not in b:
-                both = 2 if self.dot is Dot.SMLAL and column | 1 < self.across else 1  # it reads half a register
-                loaded = converted((weights + column * size).load(size * both), self.dot.operand, self.weight_offset)
-                b |= enumerate(loaded.split(size), column)
+                b |= enumerate(load(column).split(size), column)
             if row not in a:
                 a[row] = self._activations(rows[row * self.dot.rows : (row + 1) * self.dot.rows], part)
             position = row * self.across + column

@@ -3,8 +3,10 @@
 import difflib
 from dataclasses import dataclass, replace
 
+from tosajit.dialects.elements import I8
 from tosajit.dialects.errors import InputError
 from tosajit.dialects.kernel import (
+    Blockwise,
     Columns,
     Depthwise,
     Kernel,
@@ -12,11 +14,14 @@ from tosajit.dialects.kernel import (
     Matmul,
     Rows,
     Schedule,
+    Streams,
     Strips,
     Weighted,
     Winograd,
+    tiles,
 )
 from tosajit.dialects.kernel.legality import columns_problem, schedule_problem
+from tosajit.dialects.kernel.schedules import SPAN, panel_width
 from tosajit.dialects.options import Options, Tuning
 from tosajit.dialects.target import Target
 from tosajit.passes.base import KernelPass
@@ -24,7 +29,10 @@ from tosajit.passes.base import KernelPass
 from .arithmetic import choose_dot
 from .depthwise_costs import column_candidates, row_candidates
 from .nests import common_nest, in_nest
+from .streams import streamed_bits
 from .tuning import product_of, refuse
+
+_MOST_STREAMS = 4  # more draw no more from memory, and evict each other
 
 
 @dataclass(frozen=True)
@@ -48,7 +56,7 @@ class ChooseSchedules(KernelPass):
         def choose(kernel: Kernel) -> Kernel:
             if kernel.body:
                 kernel = _nested(kernel)
-            if not isinstance(kernel.computation, Weighted):
+            if not isinstance(kernel.computation, Weighted | Blockwise):
                 return kernel
             tuning = options.tuning(kernel.owner)
             if self.layer in (None, kernel.owner) and (self.tile or self.strip is not None):
@@ -58,6 +66,8 @@ class ChooseSchedules(KernelPass):
             schedule: Schedule
             if isinstance(kernel.computation, Depthwise):
                 schedule = _depthwise(kernel, graph.target, tuning)
+            elif bits := streamed_bits(kernel):
+                schedule = _streams(kernel, bits, graph.target, options, tuning)
             else:
                 schedule = _strips(kernel, graph.target, options, tuning)
             refuse(kernel, schedule_problem(kernel, schedule, graph.target))
@@ -89,6 +99,15 @@ def _strips(kernel: Kernel, target: Target, options: Options, tuning: Tuning) ->
     return Strips(product.dot, best.tile, best.strip, product.unroll(length, best.tile[0]))
 
 
+def _streams(kernel: Kernel, bits: int, target: Target, options: Options, tuning: Tuning) -> Streams:
+    dot = target.dot_for(bits) if kernel.operands["input"].element is I8 else choose_dot(kernel, target)
+    width = panel_width(dot, target)
+    product = product_of(kernel, dot, target, options.threaded, tuning)
+    channels = tiles(kernel.channels, width) * width
+    best = replace(product, channels=channels, widths=range(width, _MOST_STREAMS * width + 1, width)).best()
+    return Streams(dot, best.tile, best.strip, max(product.unroll(SPAN, best.tile[0]), 8 // bits), bits)
+
+
 def _require_tunable(graph: KernelGraph, layer: str, tuning: Tuning) -> None:
     """A request that no kernel would act on is a mistake."""
     kernels = graph.kernels()
@@ -101,10 +120,10 @@ def _require_tunable(graph: KernelGraph, layer: str, tuning: Tuning) -> None:
         able = [kernel for kernel in kernels if isinstance(kernel.computation, Depthwise)]
     elif tuning.strip is not None:
         needs = "a strip"
-        able = [kernel for kernel in kernels if isinstance(kernel.computation, Matmul)]
+        able = [kernel for kernel in kernels if isinstance(kernel.computation, Matmul | Blockwise)]
     else:
         needs = "a tile"
-        able = [kernel for kernel in kernels if isinstance(kernel.computation, Weighted)]
+        able = [kernel for kernel in kernels if isinstance(kernel.computation, Weighted | Blockwise)]
     known = list(dict.fromkeys(name for kernel in kernels for name in kernel.layers))
     if layer not in known:
         nearest = difflib.get_close_matches(layer, known, cutoff=0)

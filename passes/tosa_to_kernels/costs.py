@@ -68,6 +68,8 @@ class Product:
     tile: Pair | None = None
     """The only one to consider, if it is given."""
     strip: int | None = None
+    widths: range | None = None
+    """The channels that a tile may have, if its weights' layout limits them."""
 
     @property
     def lanes(self) -> int:
@@ -134,6 +136,8 @@ class Product:
         multiplies_apart = dot is Dot.FMA and not target.by_lane and not target.has("fma")
         spare = dot.instructions + multiplies_apart
         for vectors in range(1, min(tiles(self.channels, self.lanes), _MOST_VECTORS) + 1):
+            if self.widths and vectors * self.lanes not in self.widths:
+                continue
             for rows in range(dot.rows, min(pixels + dot.rows - 1, _MOST_ROWS) + 1, dot.rows):
                 if not target.by_lane:
                     held = min(vectors, rows + (dot.instructions > 1))

@@ -23,6 +23,7 @@ from tosajit.dialects.tosa.tensor import tensor_type
 from tosajit.passes.base import Compilation, Pass
 
 _ELEMENTS = ("f32", "i32", "i64")
+_LONGEST_BLOCK = 1 << 15  # of bytes whose products fit 32 bits
 _PASS_OVERHEAD = 64  # what starting and ending a pass over a row costs, in elements
 _TOP_K_OVERHEAD = 1024  # the same for the kernel
 
@@ -111,6 +112,8 @@ def _guesses(op: ir.Operation) -> list[_Guess]:
             return [_Guess("running_sum", idioms.running_sum, [x.type])] if is_last_step else []
         case "reshape", _ if ops := _upstream(op.result, *("reshape", "add", "mul", "gather", "reshape") * 2):
             return _bilinear(op, ops[-1].operands[0])
+        case "reshape", [sums, _] if product := _made_by("conv2d", sums):
+            return _block_product(product)
         case "while_loop", [_, indices, updates, values] if len(_shape(values)) == len(_shape(updates)) == 3:
             arguments = [values.type, tensor_type((1, _shape(updates)[1]), "i32"), updates.type]
             return [
@@ -146,6 +149,18 @@ def _bilinear(op: ir.Operation, source: ir.Value) -> list[_Guess]:
     tables = [tensor_type((1, size), element) for size in _shape(op.result)[1:3] for element in ("i32", "f32") * 2]
     fits = len(_shape(source)) == len(_shape(op.result)) == 4 and str(source.type.element_type) == "f32"
     return [_Guess("bilinear", idioms.bilinear, [source.type, *tables], len(tables))] if fits else []
+
+
+def _block_product(product: ir.Operation) -> list[_Guess]:
+    pixels = _upstream(product.operands[0], "reshape", "cast")
+    filters = _upstream(product.operands[1], "reshape", "mul", "cast")
+    if not pixels or not filters:
+        return []
+    rows, blocks = _shape(pixels[1].result), _shape(filters[2].result)
+    if len(rows) != 2 or len(blocks) != 3 or blocks[2] > _LONGEST_BLOCK:
+        return []
+    arguments = [tensor_type(rows, "i8"), tensor_type(blocks, "i8"), tensor_type((*blocks[:2], 1), "f32")]
+    return [_Guess("block_product", idioms.block_product, arguments, constants=2)]
 
 
 def _top_k(op: ir.Operation, loop: ir.Operation) -> list[_Guess]:

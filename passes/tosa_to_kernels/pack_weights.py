@@ -7,14 +7,30 @@ import numpy as np
 
 from tosajit.dialects.elements import F16, F32, I8, I16, Element
 from tosajit.dialects.errors import ModelError
+from tosajit.dialects.frame import LARGE_BLOCK
 from tosajit.dialects.instruction_sets import Dot
-from tosajit.dialects.kernel import Columns, Kernel, KernelGraph, Packing, Ref, Schedule, Strips, Weighted, Winograd
-from tosajit.dialects.kernel.schedules import WINOGRAD_POINTS
+from tosajit.dialects.kernel import (
+    Blockwise,
+    Columns,
+    Gather,
+    Kernel,
+    KernelGraph,
+    PackedGather,
+    Packing,
+    Ref,
+    Schedule,
+    Streams,
+    Strips,
+    Weighted,
+    Winograd,
+)
+from tosajit.dialects.kernel.schedules import WINOGRAD_POINTS, panel_width
 from tosajit.dialects.options import Options
 from tosajit.dialects.target import Target
 from tosajit.passes.base import KernelPass
 
 from .arithmetic import bias_of, centred_weights, choose_dot, zero_points
+from .streams import bits_of, cut_panels, in_panels, pack_streams, table_bits
 from .tuning import refuse
 
 _FEW_PIXELS = 4  # so few use each weight that loading it takes longer than multiplying
@@ -36,10 +52,15 @@ class PackWeights(KernelPass):
 
     def _packed(self, kernel: Kernel, target: Target) -> Kernel:
         computation, schedule = kernel.computation, kernel.schedule
-        if not isinstance(computation, Weighted) or kernel.packing:
+        if isinstance(computation, Gather):
+            return _with_packed_table(kernel, target) if self.narrow else kernel
+        if not isinstance(computation, Weighted | Blockwise) or kernel.packing:
             return kernel
         if schedule is None:
             raise ModelError(f"{kernel.owner}: expected a schedule, as choose-schedules gives")
+        if isinstance(schedule, Streams):
+            return _for_streams(kernel, schedule, target)
+        assert isinstance(computation, Weighted)
         if schedule.dot.operand.bits < (least := choose_dot(kernel, target)).operand.bits:
             refuse(kernel, f"expected a dot as wide as {least}, found {schedule.dot}")
         weights, bias, packing = _fold_zero_points(kernel, schedule.dot)
@@ -53,7 +74,7 @@ class PackWeights(KernelPass):
             stored = _for_columns(kernel, schedule, weights)
         else:
             stored, packing = _for_rows(kernel, schedule, weights, packing)
-        panels = np.ascontiguousarray(_panels(bias, schedule.tile[1]).astype(schedule.dot.accumulator.dtype))
+        panels = np.ascontiguousarray(cut_panels(bias, schedule.tile[1]).astype(schedule.dot.accumulator.dtype))
         batches = kernel.operands["input"].shape[0] if isinstance(schedule, Strips) else 1
         operands = {
             "input": kernel.operands["input"],
@@ -104,6 +125,51 @@ def _fold_zero_points(kernel: Kernel, dot: Dot) -> tuple[np.ndarray | None, np.n
     return weights, bias - fill * weights.sum(1, dtype=np.int64), Packing(input_offset=offset, fill=fill)
 
 
+def _for_streams(kernel: Kernel, schedule: Streams, target: Target) -> Kernel:
+    computation, stored, dot = kernel.computation, kernel.operands["weights"], schedule.dot
+    width = panel_width(dot, target)
+    scaling = {}
+    if isinstance(computation, Weighted):
+        weights, bias, packing = _fold_zero_points(kernel, dot)
+        bias = bias.astype(dot.accumulator.dtype)
+        computation = replace(computation, zero_points=(0, 0))
+        blocks = 1
+    else:
+        weights, scales = stored.values, kernel.operands["scales"]
+        blocks = scales.shape[0]
+        packing = Packing(input_offset=128 * dot.unsigned)
+        sums = weights[0].reshape(blocks, -1, kernel.channels).sum(1, dtype=np.int32)
+        bias = (-packing.input_offset * sums * scales.values).sum(0, keepdims=True).astype(np.float32)
+        scaling["scales"] = _narrowest_floats(in_panels(scales.values.T, width), scales, target)
+    assert weights is not None
+    if (bits_of(weights) or math.inf) > schedule.bits:
+        refuse(kernel, f"expected weights that fit {schedule.bits} bits")
+    packed = pack_streams(weights[0].T, blocks, schedule.bits, dot.group, width)
+    is_reused = schedule.strip > _TILES_TO_WIDEN * schedule.tile[0]
+    kernel = kernel.with_operands(
+        weights=Ref.constant(packed, I8, stored.buffer.layers), bias=Ref.constant(in_panels(bias.T, width)), **scaling
+    )
+    packing = replace(packing, copies_input=True, fill=0, widens_panel=is_reused and schedule.bits < dot.operand.bits)
+    return replace(kernel, computation=computation, packing=packing)
+
+
+def _with_packed_table(kernel: Kernel, target: Target) -> Kernel:
+    """A table has the layout that a dense layer would give it, so that they can share one copy."""
+    table = kernel.operands["values"]
+    if table.is_constant and table.element is F32 and table.is_whole and table.buffer.bytes >= LARGE_BLOCK:
+        return kernel.with_operands(values=_narrowest_floats(table.values, table, target))
+    if not (bits := table_bits(table)):
+        return kernel
+    dot = target.dot_for(bits)
+    packed = pack_streams(table.values[0], 1, bits, dot.group, panel_width(dot, target))
+    kernel = kernel.with_operands(values=Ref.constant(packed, I8, table.buffer.layers))
+    return replace(kernel, computation=PackedGather(table.shape[1], bits))
+
+
+def _narrowest_floats(values: np.ndarray, source: Ref, target: Target) -> Ref:
+    return Ref.constant(values, F16 if target.converts_half and _fit_half(values) else F32, source.buffer.layers)
+
+
 def _for_winograd(kernel: Kernel, schedule: Winograd, weights: np.ndarray, packing: Packing) -> tuple[Ref, Packing]:
     """Each weight becomes the filter's value at a point, over Lagrange's denominator there. At infinity that is its
     last tap. Integers are doubled along each axis, which leaves no fraction."""
@@ -141,16 +207,6 @@ def _repair_operands(kernel: Kernel, target: Target) -> dict[str, Ref]:
     return {"filter": exact, "taps": taps.broadcast((kernel.window.cells, kernel.channels))}
 
 
-def _panels(values: np.ndarray, columns: int) -> np.ndarray:
-    """The last axis cut into tiles, as a new axis before it. The last tile overlaps the one before, or is padded."""
-    channels = values.shape[-1]
-    if channels < columns:
-        values = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, columns - channels)])
-    elif channels % columns:
-        values = np.concatenate([values[..., : channels - channels % columns], values[..., -columns:]], axis=-1)
-    return values.reshape(*values.shape[:-1], -1, columns)
-
-
 def _pack(weights: np.ndarray, runs: int, schedule: Schedule) -> np.ndarray:
     """[batch, k, channel] as [batch, panel, run, group, channel, k in group], each run padded with zeros."""
     batches, _, channels = weights.shape
@@ -158,7 +214,7 @@ def _pack(weights: np.ndarray, runs: int, schedule: Schedule) -> np.ndarray:
     by_run = weights.reshape(batches, runs, -1, channels)
     if missing := -by_run.shape[2] % group:
         by_run = np.pad(by_run, [(0, 0), (0, 0), (0, missing), (0, 0)])
-    return _panels(by_run.reshape(batches, runs, -1, group, channels), schedule.tile[1]).transpose(0, 4, 1, 2, 5, 3)
+    return cut_panels(by_run.reshape(batches, runs, -1, group, channels), schedule.tile[1]).transpose(0, 4, 1, 2, 5, 3)
 
 
 def _storage(weights: np.ndarray, dot: Dot, pixels: int, target: Target) -> tuple[Element, int]:

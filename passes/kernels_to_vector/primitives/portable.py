@@ -50,6 +50,10 @@ class Portable:
         products = a.to(total.element, unsigned=kind.unsigned) * b.to(total.element)
         return sum((products.shuffle(range(k, products.lanes, kind.group)) for k in range(kind.group)), total)
 
+    def settle(self, kind: Dot, total: Vec) -> Vec:
+        """The sums that `dot` has gathered from zero, which it may keep in a form of its own."""
+        return total
+
     def high_mul(self, a: Vec, b: Vec, addend: Vec, rounding: int) -> Vec:
         """(a * b + rounding) >> 31, plus the addend, in i32. `rounding` is 0 or 2^30."""
         lanes = self.target.lanes(I32)

@@ -13,6 +13,7 @@ from .portable import Portable, bits_of, intrinsic, table_rows
 # By the bits of a register.
 _FEATURES = {128: "sse4.1", 256: "avx2", 512: "avx512bw"}
 _PMADDWD = {128: "sse2.pmadd.wd", 256: "avx2.pmadd.wd", 512: "avx512.pmaddw.d.512"}
+_PMADDUBSW = {128: "ssse3.pmadd.ub.sw.128", 256: "avx2.pmadd.ub.sw", 512: "avx512.pmaddubs.w.512"}
 _RSQRTPS = {128: "sse.rsqrt.ps", 256: "avx.rsqrt.ps.256"}
 _PACK = {256: "x86.avx2.packss{}", 512: "x86.avx512.packss{}.512"}
 _PSHUFB = {128: "ssse3.pshuf.b.128", 256: "avx2.pshuf.b", 512: "avx512.pshuf.b.512"}
@@ -29,7 +30,15 @@ class X86(Portable):
             return total + intrinsic(f"x86.{_PMADDWD[bits]}", [a, b], I32, total.lanes)
         if kind is Dot.VPDPBUSD and self._has_registers(bits) and has_vnni:
             return intrinsic(f"x86.avx512.vpdpbusd.{bits}", [total, a, b], I32, total.lanes)
+        if kind is Dot.PMADDUBSW and self._has_registers(bits):  # each lane is two sums of 16 bits
+            return (total.bitcast(I16) + intrinsic(f"x86.{_PMADDUBSW[bits]}", [a, b], I16, bits // 16)).bitcast(I32)
         return super().dot(kind, total, a, b)
+
+    def settle(self, kind: Dot, total: Vec) -> Vec:
+        if kind is not Dot.PMADDUBSW or not self._has_registers(bits_of(total)):
+            return total
+        halves = total.bitcast(I16)
+        return intrinsic(f"x86.{_PMADDWD[bits_of(total)]}", [halves, halves.like(1)], I32, total.lanes)
 
     def high_mul_register(self, a: Vec, b: Vec, addend: Vec, rounding: int) -> Vec:
         """`pmuldq` multiplies the even lanes into 64 bits. The odd ones are moved there, and end in the upper half."""

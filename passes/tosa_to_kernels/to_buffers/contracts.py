@@ -148,6 +148,14 @@ def _bilinear(op: Attributes, x: Shape, *tables: Shape) -> Shape:
     return x[0], *op["result"][1:3], x[3]
 
 
+@_rule("block_product")
+def _block_product(_: Attributes, x: Shape, weights: Shape, scales: Shape) -> Shape:
+    fits = len(x) == 2 and len(weights) == 3 and x[1] == weights[1] * weights[2]
+    require(fits, f"expected rows and weights in blocks, found {list(x)} and {list(weights)}")
+    _same("scales of shape", (*weights[:2], 1), scales)
+    return x[0], weights[0]
+
+
 @_rule("quantize")
 def _quantize(_: Attributes, x: Shape, scale: Shape, zero_point: Shape) -> Shape:
     _same("a scale and a zero point of shape", (1, 1), scale + zero_point)

@@ -31,6 +31,7 @@ _TABLE: list[tuple[str, list[str], dict[str, type]]] = [
     ("gather", ["i64 i32 i64"], {}),
     ("scatter", ["i64 i32 i64 i64"], {}),
     ("bilinear", [f"f32{' i32 f32' * 4} f32"], {}),
+    ("block_product", ["i8 i8 f32 f32"], {}),
     ("bitcast", ["f32 i32", "i32 f32"], {}),
     ("elu sqrt", ["f32 f32"], {}),
     ("quantize", ["f32 f32 i32 i8", "f32 f32 i32 i16"], {}),

@@ -5,11 +5,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from tosajit.dialects.kernel import Builder, Depthwise, Matmul, Pad, Ref, Shape, View, Weighted, Window, tiles
+from tosajit.dialects.kernel import (
+    Blockwise,
+    Builder,
+    Depthwise,
+    Matmul,
+    Pad,
+    Ref,
+    Shape,
+    View,
+    Weighted,
+    Window,
+    tiles,
+)
 from tosajit.dialects.kernel.computations import Pair
 from tosajit.dialects.limits import spend, spend_briefly
 
-from .registry import Op, reads, zero_point
+from .registry import Op, known, reads, zero_point
 
 
 def window_of(op: Op, size: Shape) -> Window:
@@ -44,7 +56,7 @@ def _weighted(
     return builder.elementwise("add", [total, bias], result) if bias and not bias.is_constant else total
 
 
-def _spend_on_packing(computation: Weighted, x: Ref, weights: Ref, channels: int) -> None:
+def _spend_on_packing(computation: Weighted | Blockwise, x: Ref, weights: Ref, channels: int) -> None:
     """Weights that are used again in the same way are stored once, as in a recurrent layer that was unrolled."""
     spend("generated_bytes", 8 * channels, f"a bias of {channels:,} values")
     if (data := weights.buffer.data) is not None:
@@ -87,6 +99,20 @@ def matmul(builder: Builder, op: Op, a: Ref, b: Ref, *zero_points: Ref) -> Ref:
     batches, rows, depth = a.shape
     x = builder.reshape(a, (batches, rows, 1, depth))
     return _weighted(builder, Matmul(Window((rows, 1)), _zero_points(zero_points)), x, b, None, op.result)
+
+
+@reads("block_product")
+def block_product(builder: Builder, op: Op, x: Ref, weights: Ref, scales: Ref) -> Ref:
+    rows, depth = x.shape
+    units = len(known(weights, "the weights"))
+    computation = Blockwise(Window((rows, 1)))
+    operands = {
+        "input": builder.reshape(x, (1, rows, 1, depth)),
+        "weights": builder.reshape(weights, (1, units, depth)).select((0, 2, 1)),
+        "scales": Ref.constant(known(scales, "the scales")[..., 0].T, None, scales.buffer.layers),
+    }
+    _spend_on_packing(computation, x, operands["weights"], units)
+    return builder.kernel(computation, operands, Ref.new(op.result.element, op.result.shape), macs=x.view.size * units)
 
 
 @reads("depthwise_conv2d")

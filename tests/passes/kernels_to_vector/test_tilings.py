@@ -4,20 +4,13 @@ import re
 from dataclasses import replace
 
 import pytest
-from kernel_cases import CASES, WEIGHTED
+from kernel_cases import CASES, WEIGHTED, tiled_like
 from reference import assert_matches
 
 import tosajit
 from tosajit.host.cpus import host, resolve_target, runnable
 
 CPUS = ("x86-64-v2", "haswell", "x86-64-v4", "icelake-server", "cortex-a53", "cortex-a76", "neoverse-n2", "cortex-a9")
-
-
-def tiled_like(cpu):
-    here = host()
-    return replace(
-        resolve_target(None, cpu), triple=here.triple, cpu=here.cpu, features=here.features, lacks=here.lacks
-    )
 
 
 @pytest.mark.parametrize("cpu", CPUS)
