@@ -13,7 +13,7 @@ from .dialects.limits import limits
 from .dialects.signature import Quantization, TensorInfo
 from .host import mlir_libraries
 from .interpreter import Interpreter, OpResolverType, load_delegate
-from .runtime import CompiledModel
+from .model import CompiledModel
 from .state import State
 
 if TYPE_CHECKING:

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, Unpack, cast
 from tosajit.dialects.errors import InputError, NodeSupport, UnsupportedError
 from tosajit.dialects.options import PassLike
 
-from .backends import checked_backends
+from .backends import checked_backends, with_advice
 from .host import mlir_libraries
 from .host.files import AnyPath, write_file
+from .model import CompiledModel
 from .options import CustomOps, InputShapes, checked_shapes
 from .request import Request, Settings, options_of, takes_settings, watch_of
-from .runtime import CompiledModel
 from .sources import Editable, Model, read_source
 
 if TYPE_CHECKING:
@@ -55,9 +55,11 @@ def compile(model: Model, *, backends: Sequence[str] = ("jit",), **settings: Unp
     if backends[0] == "jit":
         try:
             return request.compiled()
-        except UnsupportedError:
-            if len(backends) == 1 or request.recipe.source.kind != "tflite":
+        except UnsupportedError as error:
+            if request.recipe.source.kind != "tflite":
                 raise
+            if len(backends) == 1:
+                raise with_advice(error) from None
 
     mlir_libraries.load()
     from .backends.model import compile_on

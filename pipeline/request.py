@@ -13,7 +13,7 @@ from .host.cpus import resolve_target, runnable
 from .host.files import AnyPath
 from .options import CustomOps, InputShapes, Schedules, Watch, checked_options, checked_shapes, checked_threads
 from .recipe import Recipe
-from .runtime import CompiledModel
+from .runtime import NativeModel
 from .sources import Model, read_source
 from .state import State, checked_ties
 
@@ -125,5 +125,5 @@ class Request:
         target = runnable(resolve_target(settings.get("target"), settings.get("cpu")))
         return cls.of(model, settings | {"target": target, "cpu": None}, **internal)
 
-    def compiled(self) -> CompiledModel:
-        return CompiledModel(self.recipe.program(self.watch), self.threads, self.recipe, self.shared)
+    def compiled(self) -> NativeModel:
+        return NativeModel(self.recipe.program(self.watch), self.threads, self.recipe, self.shared)

@@ -8,6 +8,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 _OPTION_TABLES = {name.lower(): name for name in vars(schema) if name.endswith("OptionsT")}
 _SHARED_OPTIONS = {
+    "Random": "RANDOM_UNIFORM",
     "Pool2D": "AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D",
     "Reducer": "MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_PROD REDUCE_ANY REDUCE_ALL",
     "L2Norm": "L2_NORMALIZATION",

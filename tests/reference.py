@@ -20,6 +20,24 @@ def litert(content, resolver=OpResolverType.BUILTIN_REF):
     return call
 
 
+def resizing(interpreter):
+    """The interpreter as a function, which resizes the inputs as it needs to."""
+
+    def call(*inputs):
+        indices = [detail["index"] for detail in interpreter.get_input_details()]
+        for index, x in zip(indices, inputs, strict=True):
+            interpreter.resize_tensor_input(index, x.shape)
+        interpreter.allocate_tensors()
+        for index, x in zip(indices, inputs, strict=True):
+            interpreter.set_tensor(index, x)
+        interpreter.invoke()
+        outputs = [(d["shape"], interpreter.get_tensor(d["index"])) for d in interpreter.get_output_details()]
+        assert all(tuple(shape) == y.shape for shape, y in outputs)
+        return [y for _, y in outputs]
+
+    return call
+
+
 def random(shape, dtype="float32", seed=0):
     """Normal floats, integers of 8 and 16 bits over their whole range, and wider ones from -100 to 100."""
     rng, dtype = np.random.default_rng(seed), np.dtype(dtype)

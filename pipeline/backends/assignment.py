@@ -1,6 +1,6 @@
 """Giving each node to the first backend that supports it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from tosajit.dialects.errors import ExecutionError, NodeSupport
@@ -12,10 +12,11 @@ from ..compiler.support import TosaTarget, node_support
 from ..compiler.taps import named_module
 from ..recipe import Recipe
 from ..sources import read_source
-from ..tflite.editing import callees, reads, reshaped
+from ..tflite.editing import callees, descendants, reads, reshaped
 from ..tflite.importer import import_model
 from ..tflite.records import Node, Subgraph
 from .child import Child, Excerpt
+from .open_sizes import sized_by_data
 
 
 class Assignment:
@@ -41,6 +42,8 @@ class Assignment:
             verdicts = node_support(module, target, recipe.options.custom_ops)
         self._lowered = {(node.subgraph, node.index): node for node in verdicts}
         self._families = [_family(self.graphs, self.entry, node, self._lowered) for node in self.graph.nodes]
+        if "litert" in backends:
+            self._favour_litert()
 
     @property
     def graph(self) -> Subgraph:
@@ -59,6 +62,10 @@ class Assignment:
         for index in indices:
             self._refusals[backend, index] = self._refusal(backend, index) or reason
 
+    def leave_to_litert(self, indices: Collection[int], reason: str) -> None:
+        for backend in set(self.backends) - {"litert"}:
+            self.refuse(backend, indices, reason)
+
     def verdicts(self) -> list[NodeSupport]:
         nodes = dict(self._lowered)
         for index, family in enumerate(self._families):
@@ -68,6 +75,13 @@ class Assignment:
             for key in family:
                 nodes[key] = replace(nodes[key], supported=bool(chosen), reason=reason or None, backend=chosen)
         return list(nodes.values())
+
+    def _favour_litert(self) -> None:
+        """It takes the nodes behind a size that depends on data, where it can."""
+        for index in sized_by_data(self.graph):
+            if self.choice(index) == "litert":
+                behind = [i for i in descendants(self.graph, [index]) - {index} if not self._refusal("litert", i)]
+                self.leave_to_litert(behind, f"it follows {self.graph.nodes[index]}, whose size depends on data")
 
     def _reshape(self, shapes: dict[int, tuple[int, ...]]) -> None:
         self.graphs[self.entry] = reshaped(self.graph, shapes)

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import weakref
 from collections.abc import Sequence
+from itertools import count
 from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -19,6 +20,10 @@ from ..host.locks import new_lock
 from ..tflite.editing import compact, part, reshaped
 from ..tflite.records import Subgraph
 from ..tflite.writer import write
+from . import USE_DELEGATE
+
+_tokens = count(1)
+_started: "weakref.WeakValueDictionary[int, Child]" = weakref.WeakValueDictionary()
 
 
 class Excerpt(NamedTuple):
@@ -38,16 +43,36 @@ class Child:
         self.graphs = graphs
         self._turn = new_lock()
         self._owner: int | None = None
+        self.token = 0
+        """A number for its present process, which no other has."""
 
     def run_tosa(self, flatbuffer: bytes, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
         return self._ask("the TOSA reference model", "run_tosa", flatbuffer, list(inputs))
 
     def run_litert(self, excerpt: Excerpt, inputs: Sequence[np.ndarray], resume: bool = False) -> list[np.ndarray]:
-        """With `resume`, variables go on from the last run of this excerpt."""
+        """With `resume`, the last run's interpreter serves again if it is still there."""
         key = tuple(excerpt)
-        while (outputs := self._ask("LiteRT", "run_litert", key, list(inputs), resume)) is None:
+        while (outputs := self._ask("LiteRT", "run_litert", key, list(inputs), resume, False)) is None:
             content = self._file(excerpt, [array.shape for array in inputs])[0]
             self._ask("LiteRT", "keep_litert", key, content, excerpt.xnnpack)
+        return outputs
+
+    @staticmethod
+    def holding(token: int) -> "Child":
+        """The one whose process has that token, and so the state that LiteRT had then."""
+        child = _started.get(token)
+        if child is None or (child.token, child._owner) != (token, os.getpid()):
+            cause = "a fork, a crash or an interruption"
+            raise ExecutionError(f"the state that LiteRT held was lost in {cause}: call reset() to start again")
+        return child
+
+    def continue_litert(self, excerpt: Excerpt, inputs: Sequence[np.ndarray], reset_tensors: bool) -> list[np.ndarray]:
+        """Go on from the state of this excerpt's last run."""
+        outputs = self._ask("LiteRT", "run_litert", tuple(excerpt), list(inputs), True, reset_tensors)
+        if outputs is None:
+            raise ExecutionError(
+                f"LiteRT holds the variables in another partition, such as a signature's: {USE_DELEGATE}"
+            )
         return outputs
 
     def litert_shapes(self, excerpt: Excerpt, inputs: Sequence[tuple[int, ...]]) -> dict[int, tuple[int, ...]]:
@@ -107,6 +132,8 @@ class Child:
                 process_group=0,  # out of the reach of Ctrl-C
             )
         self._owner = os.getpid()
+        self.token = next(_tokens)
+        _started[self.token] = self
         self._finalizer = weakref.finalize(self, _stop, self._owner, self._process, self._pipe, self._log)
 
     def _said(self, start: int, which: slice) -> str:

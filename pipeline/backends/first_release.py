@@ -1,8 +1,17 @@
 """The partitions of release 0.1.0. Its pickles hold the variables unnamed, in an order that follows the partitions."""
 
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+
+from tosajit.dialects.kernel import aligned
+
+from ..model import Variables
 from ..tflite.editing import callees
 from ..tflite.records import Node, Subgraph
 from .assignment import Assignment
+from .parts import CHANCE, LitertPart, Part
 
 _OPERATORS = """AudioSpectrogram BIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_RNN BITCAST BUCKETIZE
 CONV_3D_TRANSPOSE DILATE FAKE_QUANT HASHTABLE_LOOKUP MATRIX_DIAG MATRIX_SET_DIAG Mfcc NON_MAX_SUPPRESSION_V4
@@ -12,17 +21,27 @@ STABLEHLO_SHIFT_LEFT UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN UNSORTED_SEGMENT_
 _TYPES = {"bfloat16", "int2", "uint4", "uint16", "uint32"}
 
 
-def withhold_later_nodes(assignment: Assignment) -> None:
-    """Leave to LiteRT what that release could not compile."""
-    graphs, graph = assignment.graphs, assignment.graph
-    later = [
-        position
-        for position, node in enumerate(graph.nodes)
-        if _is_later(graph, node)
-        or any(_is_later(graphs[i], inner) for i in callees(graphs, node) for inner in graphs[i].nodes)
-    ]
-    for backend in set(assignment.backends) - {"litert"}:
-        assignment.refuse(backend, later, "release 0.1.0 did not compile it")
+class FirstReleaseAssignment(Assignment):
+    def _favour_litert(self) -> None:
+        """It takes what that release could not compile, and no more."""
+        graphs = self.graphs
+        later = [
+            position
+            for position, node in enumerate(self.graph.nodes)
+            if _is_later(self.graph, node)
+            or any(_is_later(graphs[i], inner) for i in callees(graphs, node) for inner in graphs[i].nodes)
+        ]
+        self.leave_to_litert(later, "release 0.1.0 did not compile it")
+
+
+def named_state(block: np.ndarray, parts: Sequence[Part]) -> Variables:
+    """The last partition's variables come first. One byte stood for all that LiteRT held of a partition."""
+    sizes: dict[str, int] = {}
+    for part in parts:
+        own = {name: first.size for name, first in part.first_values.items() if not name.startswith(CHANCE)}
+        sizes = (dict.fromkeys(list(own)[:1], 1) if isinstance(part, LitertPart) else own) | sizes
+    offsets = accumulate(map(aligned, sizes.values()), initial=0)
+    return {name: block[offset:][:size] for (name, size), offset in zip(sizes.items(), offsets, strict=False)}
 
 
 def _is_later(graph: Subgraph, node: Node) -> bool:

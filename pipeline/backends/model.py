@@ -1,7 +1,9 @@
 """A model whose nodes run on more than our own code."""
 
 import warnings
+from collections import ChainMap
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -9,57 +11,65 @@ from numpy.typing import ArrayLike
 
 from tosajit.dialects import tfl
 from tosajit.dialects.errors import ExecutionError, InputError, NodeSupport, UnsupportedError
-from tosajit.dialects.kernel import aligned
 from tosajit.dialects.locations import layer_of
 from tosajit.dialects.signature import Signature, TensorInfo
 from tosajit.passes.tap_layers import entry_of, find_layers
 
 from ..compiler.taps import named_module
-from ..native.code import aligned_bytes
-from ..program import Program, Variable
+from ..model import CompiledModel, Runner, Variables
 from ..recipe import Recipe
-from ..runtime import CompiledModel, Frame
+from ..state import State
 from ..tflite import reader
 from ..tflite.records import Subgraph, Tensor
+from . import HELD_BY_LITERT
 from .assignment import Assignment
 from .child import Child
-from .first_release import withhold_later_nodes
+from .first_release import FirstReleaseAssignment, named_state
 from .partitions import Partition
-from .parts import HELD_BY_LITERT, Shape, State, TosaReferencePart
-from .planning import Maker, make_plan
+from .parts import Shape, TosaReferencePart
+from .planning import Plan, make_plan, require_arrays
+
+_Boundary = tuple[Sequence[TensorInfo], Sequence[TensorInfo], Sequence[Signature]]
 
 
 class PartitionedModel(CompiledModel):
-    """It runs its partitions in turn. Its program has no code, only the inputs, outputs and state of the whole."""
+    """It runs its partitions in turn."""
+
+    _bytes = 8 << 20  # a guess, since other processes hold most of it
 
     def __init__(
-        self, recipe: Recipe, threads: int, backends: Sequence[str], layers: Sequence[str | int] | None = None
+        self,
+        recipe: Recipe,
+        threads: int,
+        backends: Sequence[str],
+        layers: Sequence[str | int] | None = None,
+        assign: type[Assignment] = Assignment,
     ) -> None:
-        self._recipe: Recipe = recipe
-        self._asked_threads, self._backends, self._layers = threads, backends, layers
-        self._steps: list[tuple[Partition, Maker]] = []
+        self._recipe = recipe
+        self._asked_threads = threads
+        self._backends = backends
+        self._layers = layers
         self._constants: dict[int, np.ndarray] = {}
-        self._first_values: dict[str, np.ndarray] = {}
         self.fallen_back: list[NodeSupport] = []
         """The nodes that the first backend does not run."""
-        program = self._partitioned() if recipe.source.kind == "tflite" else self._whole()
-        self._adopt(program)
-        self._memory: State = {v.name: self._state[v.offset :][: v.size] for v in program.variables}
+        boundary = self._partitioned(assign) if recipe.source.kind == "tflite" else self._whole()
+        first_values = dict(ChainMap(*(dict(part.first_values) for part in self._plan.parts)))
+        variables = {name: first.copy() for name, first in first_values.items()}
+        super().__init__(*boundary, variables, first_values, State((), ()))
 
-    def _whole(self) -> Program:
+    def _whole(self) -> _Boundary:
         """IR is not cut up, since LiteRT could run no piece of it."""
         if "tosa-ref" not in self._backends:
             raise InputError("the backend litert expected a TFLite model, found IR")
         part = TosaReferencePart(self._recipe.lowered("tosa"), Child())
         self._inputs = tuple(range(len(part.inputs)))
         self._outputs = tuple(len(part.inputs) + i for i in range(len(part.outputs)))
-        self._steps.append((Partition("tosa-ref", (), self._inputs, self._outputs), lambda _: part))
-        self._first_values |= part.first_values
-        return self._program_of(part.inputs, part.outputs, part.signatures)
+        self._plan = Plan([(Partition("tosa-ref", (), self._inputs, self._outputs), lambda _: part)], {}, [part])
+        return part.inputs, part.outputs, part.signatures
 
-    def _partitioned(self) -> Program:
+    def _partitioned(self, assign: type[Assignment]) -> _Boundary:
         child = Child(reader.read(self._recipe.source).subgraphs)
-        assignment = self._assignment(child)
+        assignment = assign(self._recipe, self._backends, child)
         graph = assignment.graph
         outputs = (
             self._tapped(graph) if self._layers is not None else [(graph.tensors[i].name, i) for i in graph.outputs]
@@ -68,6 +78,7 @@ class PartitionedModel(CompiledModel):
         self._outputs = tuple(i for _, i in outputs)
         self._constants = {i: data for i in self._outputs if (data := graph.tensors[i].data) is not None}
 
+        require_arrays(assignment, self._outputs)
         plan = make_plan(self._recipe, self._asked_threads, assignment, self._outputs, child)
         nodes = assignment.verdicts()
         if plan is None:
@@ -75,16 +86,12 @@ class PartitionedModel(CompiledModel):
             lines = "".join(f"\n  node {node.index} {node.operator} ({node.name}): {node.reason}" for node in refused)
             raise UnsupportedError(f"{len(refused)} of {len(nodes)} nodes run on no backend:{lines}", refused)
         self.fallen_back = [n for n in nodes if n.subgraph == assignment.entry and n.backend != self._backends[0]]
-        self._steps = plan.steps
-        self._first_values = plan.first_values
-        return self._program_of(
+        self._plan = plan
+        return (
             [_info(graph.tensors[i].name, graph.tensors[i], plan.shapes[i]) for i in graph.inputs],
             [_info(name, graph.tensors[i], plan.shapes[i]) for name, i in outputs],
             graph.signatures,
         )
-
-    def _assignment(self, child: Child) -> Assignment:
-        return Assignment(self._recipe, self._backends, child)
 
     def _tapped(self, graph: Subgraph) -> list[tuple[str, int]]:
         signature = self._recipe.options.signature
@@ -98,39 +105,16 @@ class PartitionedModel(CompiledModel):
             ]
         return outputs
 
-    def _program_of(
-        self, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo], signatures: Sequence[Signature]
-    ) -> Program:
-        state, variables, offset = aligned_bytes(sum(aligned(v.size) for v in self._first_values.values())), [], 0
-        for name, first in self._first_values.items():
-            variables.append(Variable(name, offset, first.size))
-            state[offset:][: first.size], offset = first, offset + aligned(first.size)
-        return Program(
-            target=self._recipe.options.target,
-            objects=(),
-            weights=(),
-            state=state,
-            variables=tuple(variables),
-            inputs=tuple(inputs),
-            outputs=tuple(outputs),
-            signatures=tuple(signatures),
-            steps=(),
-            arena_bytes=0,
-            scratch_bytes=0,
-            threaded=False,
-            has_loops=False,
-        )
-
     def __call__(self, /, *positional: ArrayLike, **named: ArrayLike) -> tuple[np.ndarray, ...]:
         values = self._constants | dict(zip(self._inputs, self._checked(positional, named), strict=True))
         with self._turn:
-            for piece, make in self._steps:
+            for piece, make in self._plan.steps:
                 inputs = [values[i] for i in piece.inputs]
-                values |= zip(piece.outputs, make(tuple(x.shape for x in inputs))(inputs, self._memory), strict=True)
+                values |= zip(piece.outputs, make(tuple(x.shape for x in inputs))(inputs, self._variables), strict=True)
         return tuple(values[i].copy() for i in self._outputs)
 
-    def _frame(self) -> Frame:
-        return _PartitionedFrame(self)
+    def _frame(self) -> Runner:
+        return _PartitionedRunner(self)
 
     def tap(self, *layers: str | int) -> CompiledModel:
         if self._recipe.source.kind != "tflite":
@@ -138,53 +122,54 @@ class PartitionedModel(CompiledModel):
         return PartitionedModel(self._recipe, self._asked_threads, self._backends, layers)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        with self._turn:
-            if any(name.startswith(HELD_BY_LITERT) and memory.any() for name, memory in self._memory.items()):
-                raise ExecutionError("the variables that LiteRT holds cannot be pickled: call reset() first")
-            state = {name: memory.copy() for name, memory in self._memory.items()}
+        state = self._saved()
+        if any(name.startswith(HELD_BY_LITERT) and memory.any() for name, memory in state.items()):
+            raise ExecutionError("the state that LiteRT holds cannot be pickled: call reset() first")
         return _restore, (self._recipe, self._asked_threads, self._backends, self._layers, state)
 
 
-class _FirstReleaseModel(PartitionedModel):
-    def _assignment(self, child: Child) -> Assignment:
-        withhold_later_nodes(assignment := super()._assignment(child))
-        return assignment
-
-
 def _restore(
-    recipe: Recipe, threads: int, backends: Sequence[str], layers: Sequence[str | int] | None, state: State | np.ndarray
+    recipe: Recipe,
+    threads: int,
+    backends: Sequence[str],
+    layers: Sequence[str | int] | None,
+    state: Variables | np.ndarray,
 ) -> PartitionedModel:
-    """A variable that was LiteRT's is not in the pickle, and had its first value."""
+    """What LiteRT held had its first value. If it would now hold one of ours, the model keeps its old partitions."""
+    build = cache(partial(PartitionedModel, recipe.for_host(), threads, tuple(backends), layers))
     if isinstance(state, np.ndarray):
-        former = _FirstReleaseModel(recipe.for_host(), threads, backends, layers)
-        former._state[:] = state
-        state = former._memory
-    model = PartitionedModel(recipe.for_host(), threads, backends, layers)
-    for name in model._memory.keys() & state.keys():
-        model._memory[name][:] = state[name]
-    return model
+        state = named_state(state, build(FirstReleaseAssignment)._plan.parts)
+    ours = {name for name in state if not name.startswith(HELD_BY_LITERT)}
+    for model in map(build, (Assignment, FirstReleaseAssignment)):
+        if ours <= model._variables.keys():
+            for name in ours:
+                model._variables[name][:] = state[name]
+            return model
+    raise ExecutionError(f"the pickle has the variables {sorted(ours)}, of which LiteRT would now hold some")
 
 
-class _PartitionedFrame(Frame):
-    """For the `Interpreter`, whose tensors have their memory before the run."""
-
+class _PartitionedRunner(Runner):
     def __init__(self, model: PartitionedModel) -> None:
-        self._model, self.call = model, self._call
+        self._model = model
+        self.call = self._call
 
     def bind(self, inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray]) -> None:
-        self._inputs, self._outputs = inputs, outputs
+        self._inputs = inputs
+        self._outputs = outputs
 
     def _call(self) -> int:
-        for info, memory, values in zip(self._model.outputs, self._outputs, self._model(*self._inputs), strict=True):
-            if values.shape != memory.shape:
-                found = f"{list(values.shape)}: for sizes that depend on data, use `tosajit.compile`"
-                raise ExecutionError(f"output '{info.name}': expected the shape {list(memory.shape)}, found {found}")
-            memory[...] = values
+        self.resized = resized = {}
+        for position, (memory, values) in enumerate(zip(self._outputs, self._model(*self._inputs), strict=True)):
+            if values.shape == memory.shape:
+                memory[...] = values
+            else:
+                resized[position] = values
         return 0
 
 
 def _info(name: str, tensor: Tensor, shape: Shape) -> TensorInfo:
-    return TensorInfo(name, shape, np.dtype(tensor.dtype), tensor.quantization if "int" in tensor.dtype else None)
+    dtype = np.dtype(object if tensor.dtype == "string" else tensor.dtype)
+    return TensorInfo(name, shape, dtype, tensor.quantization if "int" in tensor.dtype else None)
 
 
 def compile_on(backends: Sequence[str], recipe: Recipe, threads: int) -> PartitionedModel:

@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..tflite.editing import callees, reads
+from tosajit.dialects.names import node_of
+
+from ..recipe import Recipe
+from ..tflite.editing import Shape, callees, part, reads
 from ..tflite.records import Node, Subgraph
 
 _VARIABLE_OPERATORS = ("READ_VARIABLE", "ASSIGN_VARIABLE")
@@ -53,6 +56,18 @@ def partition(
             partitions.insert(0, Partition(backend, members, reads(graph, members), results))
             wanted.update(partitions[0].inputs)
     return partitions
+
+
+def recipe_of(
+    recipe: Recipe, graphs: Sequence[Subgraph], entry: int, piece: Partition, shapes: Sequence[Shape]
+) -> Recipe:
+    """For a partition with inputs of these shapes. Its layers are named as in the whole model."""
+    from ..tflite.importer import import_model
+
+    module = import_model(part(graphs, entry, piece.nodes, piece.inputs, piece.outputs), dict(enumerate(shapes)))
+    nodes = {(0, graphs[entry].nodes[i].index) for i in piece.nodes}
+    schedule = tuple((layer, tuning) for layer, tuning in recipe.options.schedule if node_of(layer) in nodes)
+    return recipe.for_module(module, signature=None, schedule=schedule)
 
 
 def _shared_nodes(

@@ -1,6 +1,6 @@
 """A partition as a function on arrays, on each backend."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -11,38 +11,38 @@ from tosajit.dialects.modules import entry_function
 from tosajit.dialects.signature import TensorInfo
 
 from ..formats.tosa_files import serialize
-from ..runtime import CompiledModel
+from ..model import CompiledModel, Variables
+from ..tflite.editing import callees
 from ..tflite.records import Subgraph
+from . import HELD_BY_LITERT
 from .child import Child, Excerpt
 from .partitions import Partition, uses_variables
 
 Shape = tuple[int, ...]
-State = Mapping[str, np.ndarray]
-"""The bytes of variables, by name."""
 
-HELD_BY_LITERT = "<litert>"
+CHANCE = f"{HELD_BY_LITERT}#"
 
 
 class Part(Protocol):
     shapes: list[Shape]
     """Of its outputs."""
-    first_values: State
+    first_values: Variables
 
-    def __call__(self, inputs: Sequence[np.ndarray], state: State) -> Sequence[np.ndarray]:
+    def __call__(self, inputs: Sequence[np.ndarray], state: Variables) -> Sequence[np.ndarray]:
         """Run, and update `state` in place."""
 
 
 class JitPart:
     def __init__(self, model: CompiledModel) -> None:
-        self._model, self.shapes = model, [info.shape for info in model.outputs]
-        self._memory = {v.name: model._state[v.offset :][: v.size] for v in model._program.variables}
-        self.first_values: State = {name: memory.copy() for name, memory in self._memory.items()}
+        self._model = model
+        self.shapes = [info.shape for info in model.outputs]
+        self.first_values = model._first_values
 
-    def __call__(self, inputs: Sequence[np.ndarray], state: State) -> Sequence[np.ndarray]:
-        for name, memory in self._memory.items():
+    def __call__(self, inputs: Sequence[np.ndarray], state: Variables) -> Sequence[np.ndarray]:
+        for name, memory in self._model._variables.items():
             memory[:] = state[name]
         outputs = self._model(*inputs)
-        for name, memory in self._memory.items():
+        for name, memory in self._model._variables.items():
             state[name][:] = memory
         return outputs
 
@@ -58,9 +58,11 @@ class TosaReferencePart:
             tuple(port for port in side if isinstance(port, TensorInfo)) for side in (self._arguments, self._results)
         )
         self.shapes = [info.shape for info in self.outputs]
-        self.first_values: State = {p.name: _bytes(p.initial) for p in self._arguments if isinstance(p, boundary.State)}
+        self.first_values: Variables = {
+            p.name: _bytes(p.initial) for p in self._arguments if isinstance(p, boundary.State)
+        }
 
-    def __call__(self, inputs: Sequence[np.ndarray], state: State) -> Sequence[np.ndarray]:
+    def __call__(self, inputs: Sequence[np.ndarray], state: Variables) -> Sequence[np.ndarray]:
         given = iter(inputs)
         arguments = [
             _signless(next(given))
@@ -78,24 +80,42 @@ class TosaReferencePart:
 
 
 class LitertPart:
-    """Its variables stay in LiteRT. The model's state holds one byte for them, which a reset makes 0 again."""
+    """Its state stays in LiteRT. For each piece of that, the model's state has a variable with the token of the
+    process that holds it, which a reset makes 0 again."""
 
     def __init__(self, graphs: Sequence[Subgraph], entry: int, partition: Partition, child: Child) -> None:
-        graph, nodes = graphs[entry], [graphs[entry].nodes[i] for i in partition.nodes]
-        self._child, self._excerpt = child, Excerpt(entry, partition.nodes, partition.inputs, partition.outputs)
-        self.shapes = [graph.tensors[i].shape for i in partition.outputs]
-        self.first_values: State = {}
-        if any(graph.tensors[i].is_variable for node in nodes for i in node.inputs if i >= 0):
-            self.first_values = {f"{HELD_BY_LITERT}/{partition.nodes[-1]}": np.zeros(1, np.uint8)}
-        elif any(uses_variables(graphs, node) for node in nodes):
-            self.first_values = {f"{HELD_BY_LITERT}:{entry}": np.zeros(1, np.uint8)}
+        self._child = child
+        self._excerpt = Excerpt(entry, partition.nodes, partition.inputs, partition.outputs)
+        self.shapes = [graphs[entry].tensors[i].shape for i in partition.outputs]
+        self.first_values: Variables = {name: np.zeros(8, np.uint8) for name in _held(graphs, entry, partition.nodes)}
 
-    def __call__(self, inputs: Sequence[np.ndarray], state: State) -> Sequence[np.ndarray]:
-        started = [state[name] for name in self.first_values]
-        outputs = self._child.run_litert(self._excerpt, inputs, resume=all(started))
-        for flag in started:
-            flag[:] = 1
+    def __call__(self, inputs: Sequence[np.ndarray], state: Variables) -> Sequence[np.ndarray]:
+        tokens = [state[name].view(np.int64) for name in self.first_values]
+        if token := int(max(tokens, default=[0])[0]):
+            holder = Child.holding(token)
+            outputs = holder.continue_litert(self._excerpt, inputs, reset_tensors=not all(tokens))
+            self._child = holder  # which may be that of a model for other shapes
+        else:
+            outputs = self._child.run_litert(self._excerpt, inputs, resume=not tokens)
+        for each in tokens:
+            each[:] = self._child.token
         return outputs
+
+
+def _held(graphs: Sequence[Subgraph], entry: int, positions: Sequence[int]) -> list[str]:
+    """Names for the state of some nodes: variable tensors, resource variables, and seeded random numbers."""
+    nodes = [graphs[entry].nodes[i] for i in positions]
+    placed = [(graphs[entry], node) for node in nodes]
+    placed += [(graphs[i], inner) for node in nodes for i in callees(graphs, node) for inner in graphs[i].nodes]
+    names = []
+    if any(graph.tensors[i].is_variable for graph, node in placed for i in node.inputs if i >= 0):
+        names.append(f"{HELD_BY_LITERT}/{positions[-1]}")
+    if any(uses_variables(graphs, node) for node in nodes):
+        handles = [node.options for _, node in placed if node.operator == "VAR_HANDLE"]
+        names += [f"{HELD_BY_LITERT}{each.get('container') or ''}:{each.get('shared_name') or ''}" for each in handles]
+    if any(node.options.get("seed") or node.options.get("seed2") for _, node in placed):
+        names.append(f"{CHANCE}{positions[-1]}")
+    return names
 
 
 def _bytes(array: np.ndarray) -> np.ndarray:

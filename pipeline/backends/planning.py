@@ -11,13 +11,12 @@ from tosajit.dialects.names import node_of
 
 from ..compiler.support import TosaTarget
 from ..recipe import Recipe
-from ..runtime import CompiledModel
-from ..tflite import editing, reader
-from ..tflite.importer import import_model
+from ..runtime import NativeModel
+from ..tflite import reader
 from ..tflite.records import Tensor
 from .assignment import Assignment
 from .child import Child
-from .partitions import Partition, partition, stateful_nodes
+from .partitions import Partition, partition, recipe_of, stateful_nodes
 from .parts import JitPart, LitertPart, Part, Shape, TosaReferencePart
 
 _REMEMBERED_SHAPES = 16
@@ -31,7 +30,8 @@ class Plan:
     steps: list[tuple[Partition, Maker]]
     shapes: dict[int, Shape]
     """By tensor index."""
-    first_values: dict[str, np.ndarray]
+    parts: list[Part]
+    """For those shapes."""
 
 
 def check_on(backends: Sequence[str], recipe: Recipe, target: TosaTarget | None) -> list[NodeSupport]:
@@ -39,6 +39,7 @@ def check_on(backends: Sequence[str], recipe: Recipe, target: TosaTarget | None)
         raise InputError("backends: expected a TFLite model, found IR, which is not cut into partitions")
     with Child(reader.read(recipe.source).subgraphs) as child:
         assignment = Assignment(recipe, backends, child, target)
+        require_arrays(assignment, assignment.graph.outputs)
         make_plan(recipe, 1, assignment, assignment.graph.outputs, child)
         return assignment.verdicts()
 
@@ -55,7 +56,6 @@ def make_plan(
     def maker(piece: Partition) -> Maker:
         return lru_cache(_REMEMBERED_SHAPES)(partial(_part, recipe, threads, assignment, piece, child))
 
-    _require_arrays(assignment, [*assignment.graph.inputs, *outputs])
     while (backends := assignment.choices()) is not None:
         pieces = partition(assignment.graphs, assignment.entry, backends, outputs)
         if _gathered_variables(assignment, pieces) and (plan := _built(assignment, pieces, maker)):
@@ -63,12 +63,12 @@ def make_plan(
     return None
 
 
-def _require_arrays(assignment: Assignment, ports: Sequence[int]) -> None:
-    """The model's inputs and outputs are arrays of numbers, whichever backend reads or writes them."""
+def require_arrays(assignment: Assignment, outputs: Sequence[int]) -> None:
+    """The model's inputs and outputs are arrays of numbers or strings, whichever backend reads or writes them."""
     graph = assignment.graph
-    for port in ports:
+    for port in (*graph.inputs, *outputs):
         tensor = graph.tensors[port]
-        if not _is_numeric(tensor):
+        if not (tensor.dtype == "string" or _is_numeric(tensor)):
             reason = f"'{tensor.name}': an input or output of type {tensor.dtype} is not supported"
             users = [i for i, node in enumerate(graph.nodes) if port in (*node.inputs, *node.outputs)]
             require(users, reason)
@@ -89,15 +89,14 @@ def _gathered_variables(assignment: Assignment, pieces: Sequence[Partition]) -> 
         return True
     moved = range(stateful[-1] + 1) if set(holders) == {"litert"} else stateful
     reason = f"the nodes {', '.join(map(str, stateful))} use resource variables, which LiteRT keeps in one partition"
-    for backend in set(assignment.backends) - {"litert"}:
-        assignment.refuse(backend, moved, reason)
+    assignment.leave_to_litert(moved, reason)
     return False
 
 
 def _built(assignment: Assignment, pieces: Sequence[Partition], maker: Callable[[Partition], Maker]) -> Plan | None:
     """None if a backend refuses its partition, which the assignment is then told."""
     shapes = {i: tensor.shape for i, tensor in enumerate(assignment.graph.tensors)}
-    first_values: dict[str, np.ndarray] = {}
+    parts = []
     for piece in pieces:
         try:
             part = maker(piece)(tuple(shapes[i] for i in piece.inputs))
@@ -105,8 +104,8 @@ def _built(assignment: Assignment, pieces: Sequence[Partition], maker: Callable[
             _blame(assignment, piece, error)
             return None
         shapes |= zip(piece.outputs, part.shapes, strict=True)
-        first_values = {**part.first_values, **first_values}
-    return Plan([(piece, maker(piece)) for piece in pieces], shapes, first_values)
+        parts.append(part)
+    return Plan([(piece, maker(piece)) for piece in pieces], shapes, parts)
 
 
 def _blame(assignment: Assignment, piece: Partition, error: UnsupportedError) -> None:
@@ -125,11 +124,7 @@ def _part(
 ) -> Part:
     if piece.backend == "litert":
         return LitertPart(assignment.graphs, assignment.entry, piece, child)
-    graphs = editing.part(assignment.graphs, assignment.entry, piece.nodes, piece.inputs, piece.outputs)
-    module = import_model(graphs, dict(enumerate(shapes)))
-    nodes = {(0, assignment.graph.nodes[i].index) for i in piece.nodes}
-    schedule = tuple((layer, tuning) for layer, tuning in recipe.options.schedule if node_of(layer) in nodes)
-    own = recipe.for_module(module, signature=None, schedule=schedule)
+    own = recipe_of(recipe, assignment.graphs, assignment.entry, piece, shapes)
     if piece.backend == "tosa-ref":
         return TosaReferencePart(own.lowered("tosa"), child)
-    return JitPart(CompiledModel(own.program(), threads, own))
+    return JitPart(NativeModel(own.program(), threads, own))

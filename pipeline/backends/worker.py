@@ -28,13 +28,17 @@ class Worker:
     def keep_litert(self, key: Hashable, content: bytes, xnnpack: bool) -> None:
         self._models[key] = content, xnnpack
 
-    def run_litert(self, key: Hashable, inputs: list[np.ndarray], resume: bool) -> list[np.ndarray] | None:
+    def run_litert(
+        self, key: Hashable, inputs: list[np.ndarray], resume: bool, reset_tensors: bool
+    ) -> list[np.ndarray] | None:
         """None until it has been given that model."""
         if key not in self._models:
             return None
         if not (resume and key in self._interpreters):
             self._interpreters[key] = _interpreter(*self._models[key])
         interpreter = self._interpreters[key]
+        if reset_tensors:
+            interpreter.reset_all_variables()
         pairs = list(zip(interpreter.get_input_details(), inputs, strict=True))
         if resized := [(detail, array) for detail, array in pairs if tuple(detail["shape"]) != array.shape]:
             for detail, array in resized:
@@ -45,9 +49,13 @@ class Worker:
                 interpreter.set_tensor(detail["index"], array)
         interpreter.invoke()
         return [
-            interpreter.get_tensor(d["index"]) if d["shape"].all() else np.empty(d["shape"], d["dtype"])
+            interpreter.get_tensor(d["index"]) if d["shape"].all() else _empty(d)
             for d in interpreter.get_output_details()
         ]
+
+
+def _empty(detail: dict[str, Any]) -> np.ndarray:
+    return np.empty(detail["shape"], object if detail["dtype"] is np.bytes_ else detail["dtype"])
 
 
 def _interpreter(content: bytes, xnnpack: bool) -> Any:

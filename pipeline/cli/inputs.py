@@ -11,7 +11,7 @@ import typer
 
 from tosajit.dialects.errors import InputError
 
-from ..runtime import CompiledModel
+from ..model import CompiledModel
 from ..sources import Source
 from .arrays import read_arrays, read_bytes
 

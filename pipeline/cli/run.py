@@ -14,8 +14,8 @@ from tosajit.dialects.errors import Error, InputError
 from tosajit.dialects.signature import TensorInfo
 
 from .. import api
+from ..model import CompiledModel
 from ..request import Settings
-from ..runtime import CompiledModel
 from ..sources import read_source
 from .arguments import (
     Backends,

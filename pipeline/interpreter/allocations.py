@@ -7,12 +7,10 @@ import numpy as np
 
 from tosajit.dialects.signature import TensorInfo
 
+from ..model import CompiledModel
 from ..native.code import aligned_bytes
-from ..runtime import CompiledModel
 
 _MOST_BYTES = 128 << 20
-_PARTITIONED_BYTES = _MOST_BYTES // 16  # a guess, for a model that other backends hold
-_LOADING_BYTES = 64 << 10  # about what an object file takes, once linked, beyond its size
 
 
 class Allocation:
@@ -41,15 +39,7 @@ class Allocation:
 
     @property
     def bytes(self) -> int:
-        """Weights that are mapped from the cache are shared, and do not count."""
-        program = self.model._program
-        if not program.objects:
-            return _PARTITIONED_BYTES
-        code = sum(len(content) + _LOADING_BYTES for content in program.objects)
-        weights = sum(block.size for block in program.weights if block.flags.writeable)
-        tensors = sum(array.nbytes for array in self.arrays.values())
-        working = program.arena_bytes + program.scratch_bytes + 2 * program.state.size
-        return code + weights + tensors + working * self.model._threads
+        return self.model._bytes + sum(array.nbytes for array in self.arrays.values())
 
 
 class Allocations:
@@ -70,4 +60,6 @@ class Allocations:
 
 
 def _zeros(info: TensorInfo) -> np.ndarray:
+    if info.dtype == object:
+        return np.full(info.shape, b"", object)
     return aligned_bytes(math.prod(info.shape) * info.dtype.itemsize).view(info.dtype).reshape(info.shape)

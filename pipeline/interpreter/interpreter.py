@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike
 from tosajit.dialects.errors import Error, ExecutionError, InputError
 from tosajit.dialects.signature import Signature
 
+from ..backends import HELD_BY_LITERT, USE_DELEGATE
+from ..model import Runner
 from ..options import checked_passes, checked_shapes, checked_threads
 from ..request import DEFAULTS, refuse_unknown
-from ..runtime import Frame
 from ..sources import Model, read_source
 from .details import Details, node_details
 from .model_file import ModelFile
@@ -102,13 +103,18 @@ class Interpreter:
             raise self._main.allocate().failure(status)
         self._main.has_run = True
 
-    def _enter(self, tensors: Tensors, shapes: dict[int, Shape]) -> Frame:
+    def _enter(self, tensors: Tensors, shapes: dict[int, Shape]) -> Runner:
         """Make a subgraph ready to run with these input shapes, and hand it the resource variables."""
         self._call = None
         for index, shape in shapes.items():
             tensors.resize(index, shape)
         frame = tensors.allocate()
         for name, memory in tensors.resources.items():
+            variable = name.removeprefix(HELD_BY_LITERT)
+            if self._resources.keys() & {variable, HELD_BY_LITERT + variable} - {name}:
+                raise ExecutionError(
+                    f"both LiteRT and compiled code would hold the variable '{variable}': {USE_DELEGATE}"
+                )
             latest = self._resources.get(name, memory)
             if latest.size != memory.size:
                 raise ExecutionError(f"the variable '{name}' holds {latest.size} bytes, and now needs {memory.size}")
@@ -197,7 +203,7 @@ class SignatureRunner:
     """Call it with arrays by name, of any shapes that the model allows, to get a dictionary of new arrays."""
 
     def __init__(
-        self, signature: Signature, tensors: Tensors, enter: Callable[[Tensors, dict[int, Shape]], Frame]
+        self, signature: Signature, tensors: Tensors, enter: Callable[[Tensors, dict[int, Shape]], Runner]
     ) -> None:
         self._tensors, self._enter = tensors, enter
         self._subgraph_index = tensors.subgraph

@@ -7,7 +7,7 @@ from typing import Any
 from .. import api, cache
 from ..host import mlir_libraries
 from ..host.locks import compiling
-from ..runtime import CompiledModel
+from ..model import CompiledModel
 from ..sources import Source
 from ..tflite.outline import Outline
 from ..tflite.records import Model, Subgraph

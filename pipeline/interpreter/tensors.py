@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from tosajit.dialects.errors import ExecutionError, InputError
 from tosajit.dialects.signature import TensorInfo
 
-from ..runtime import CompiledModel, Frame, checked_input
+from ..model import CompiledModel, Runner, checked_input
 from ..tflite.records import Subgraph, Tensor
 from .allocations import Allocation, Allocations
 from .details import Details, scalar_type, tensor_details
@@ -38,7 +38,7 @@ class Tensors:
         self._has_lent_input = False
         self.has_run = False
         """Whether the inputs are still those of the last run."""
-        self.frame: Frame | None = None
+        self.frame: Runner | None = None
         """None until allocated, and again after a resize."""
         self.resources: dict[str, np.ndarray] = {}
         """The bytes of the resource variables, which other subgraphs may share."""
@@ -58,7 +58,15 @@ class Tensors:
         return self._shapes.get(index, self._tensor(index).shape)
 
     def details(self, index: int) -> Details:
-        return tensor_details(self._tensor(index), index, self._shape(index))
+        resized = self._resized(index)
+        return tensor_details(self._tensor(index), index, self._shape(index) if resized is None else resized.shape)
+
+    def _resized(self, index: int) -> np.ndarray | None:
+        """The last run's value of a result whose size depends on data."""
+        if not (self.frame and self.frame.resized):
+            return None
+        results = self._file.results(self.subgraph) + self._asked
+        return self.frame.resized.get(results.index(index)) if index in results else None
 
     def resize(self, index: int, shape: Shape, strict: bool = False) -> None:
         """Scripts resize outputs too. As in LiteRT, that lasts until allocation works out their real shapes."""
@@ -78,7 +86,7 @@ class Tensors:
             self.has_run = False
             self._arrays.pop(index, None)
 
-    def allocate(self) -> Frame:
+    def allocate(self) -> Runner:
         """Compile for the inputs' present shapes, unless that is done."""
         if self.frame:
             return self.frame
@@ -105,13 +113,12 @@ class Tensors:
     def _find_state(self, model: CompiledModel) -> None:
         """A resource variable is named `container:name`, and a variable tensor `main/7` or `g1/7`."""
         self.resources, self._variables, own = {}, [], f"g{self.subgraph}" if self.subgraph else "main"
-        for variable in model._program.variables:
-            now, first = (state[variable.offset :][: variable.size] for state in (model._state, model._program.state))
-            function, _, index = variable.name.partition("/")
-            if ":" in variable.name:
-                self.resources[variable.name] = now
+        for name, now in model._variables.items():
+            function, _, index = name.partition("/")
+            if ":" in name:
+                self.resources[name] = now
                 continue
-            self._variables.append((now, first))
+            self._variables.append((now, model._first_values[name]))
             if function == own and (tensor := self._tensor(int(index))).dtype != "uint8":  # which is held as int8
                 self._arrays[int(index)] = now.view(scalar_type(tensor)).reshape(tensor.shape or -1)
         self.reset()
@@ -123,7 +130,7 @@ class Tensors:
     def array(self, index: int) -> np.ndarray:
         """The tensor's own memory."""
         if (array := self._arrays.get(index := operator.index(index))) is not None:
-            return array
+            return array if (resized := self._resized(index)) is None else resized
         if (tensor := self._tensor(index)).data is not None:
             return tensor.data
         if not self.frame:

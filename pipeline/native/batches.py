@@ -35,6 +35,7 @@ class SampleLoop:
         self._keeps = tables, words
         self._address = words.ctypes.data
         self._run = _code().function("tosajit_run_batch")
+        self.entry = _code().address("tosajit_run_batch"), self._address
 
     def __call__(self) -> int:
         return self._run(self._address)

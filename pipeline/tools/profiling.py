@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,7 @@ from tosajit.dialects.names import nodes_of
 
 from ..native.code import NativeCode
 from ..program import Step
-from ..runtime import CompiledModel
+from ..runtime import Frame, NativeModel
 from .tables import Table, Tabular
 from .timing import bound_frame
 
@@ -87,7 +87,7 @@ class Profile(Tabular):
         return Table(["Layers", "Kernel", ">µs", ">Time", ">Multiply-adds", ">Gop/s", ">Of limit"], rows, notes)
 
 
-def measure(model: CompiledModel, inputs: Sequence[ArrayLike] | None, seconds: float) -> Profile:
+def measure(model: NativeModel, inputs: Sequence[ArrayLike] | None, seconds: float) -> Profile:
     """Time a model that was compiled with `Options.profiled`."""
     from .roofline import core_limit
 
@@ -106,9 +106,9 @@ def _arithmetic(step: Step) -> str:
     return "float32" if "_fma_" in step.kernel else "int8"
 
 
-def _step_times(model: CompiledModel, inputs: Sequence[ArrayLike] | None, seconds: float) -> list[float]:
+def _step_times(model: NativeModel, inputs: Sequence[ArrayLike] | None, seconds: float) -> list[float]:
     """Microseconds for each step: the mean over the middle half of the runs, ranked by their total."""
-    frame = bound_frame(model, inputs)
+    frame = cast(Frame, bound_frame(model, inputs))
     runs: list[np.ndarray] = []
     frame.run()
     first_tick, start = _tick(), time.perf_counter()

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from tosajit.dialects.signature import TensorInfo
 
-from ..runtime import CompiledModel, Frame
+from ..model import CompiledModel, Runner
 
 
 def sample_inputs(infos: Sequence[TensorInfo]) -> list[np.ndarray]:
@@ -29,7 +29,7 @@ def sample_inputs(infos: Sequence[TensorInfo]) -> list[np.ndarray]:
     return arrays
 
 
-def bound_frame(model: CompiledModel, inputs: Sequence[ArrayLike] | None = None) -> Frame:
+def bound_frame(model: CompiledModel, inputs: Sequence[ArrayLike] | None = None) -> Runner:
     """A frame that is ready to run, so that no checking or allocation is timed."""
     arrays = model._checked(sample_inputs(model.inputs) if inputs is None else inputs, {})
     frame = model._frame()

@@ -109,7 +109,7 @@ def test_check_and_compile_give_the_same_reasons():
     ]
     with pytest.raises(tosajit.Error) as raised:
         tosajit.compile(unsupported())
-    assert str(raised.value).split("\n") == [
+    assert str(raised.value).split("\n")[:-1] == [
         "2 of 3 nodes cannot be compiled:",
         f"  node 0 Mystery (Mystery:0): {nodes[0].reason}",
         "  node 2 Riddle (Riddle:2): the custom operator Riddle has no lowering",

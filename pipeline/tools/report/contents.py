@@ -19,7 +19,7 @@ from ...compiler.excerpts import NodeKey, excerpts
 from ...compiler.loading import load_module
 from ...compiler.taps import named_module
 from ...recipe import Recipe
-from ...runtime import CompiledModel
+from ...runtime import NativeModel
 from ...tflite import reader
 from ...tflite.records import Subgraph
 from ..profiling import KernelTime, Profile, measure
@@ -45,7 +45,7 @@ def gather(recipe: Recipe, threads: int, seconds: float) -> tuple[Json, list[str
     if all(verdict.supported for verdict in verdicts):
         found |= {stage: excerpts(stage, code) for stage, code in driver.each_stage(source, shapes, options)}
         timed = replace(recipe, options=replace(options, profiled=True))
-        profile = measure(CompiledModel(timed.program(), threads, timed), None, seconds)
+        profile = measure(NativeModel(timed.program(), threads, timed), None, seconds)
 
     support = {(verdict.subgraph, verdict.index): verdict for verdict in verdicts}
     graphs = reader.read(source, lossless=False).subgraphs if source.kind == "tflite" else None

@@ -1,6 +1,7 @@
 """Backends, partitions and fallback."""
 
 import json
+import os
 import pickle
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -8,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from ai_edge_litert.interpreter import Interpreter
 from models import Model
-from reference import assert_matches, assert_same, litert, random
+from reference import assert_matches, assert_same, litert, random, resizing
 from samples import DIGITS, counter, difference, recurrent, unsupported
 
 import tosajit
@@ -41,13 +43,17 @@ def sandwich():
     return m.build(convolution(lacking(m, convolution(m.input((1, 4, 4, 4), "int8", q), 1)), 2))
 
 
+def interpreted(content, **options):
+    return resizing(tosajit.Interpreter(model_content=content, **options))
+
+
 def partitions(model):
-    return [(piece.backend, piece.nodes) for piece, _ in model._steps]
+    return [(piece.backend, piece.nodes) for piece, _ in model._plan.steps]
 
 
 def test_fallback_happens_only_when_asked_for_and_is_reported_once():
     content, x = sandwich(), random((1, 4, 4, 4), "int8")
-    with pytest.raises(tosajit.Error, match="node 1 MATRIX_SET_DIAG"):
+    with pytest.raises(tosajit.Error, match=r"node 1 MATRIX_SET_DIAG.*\n.*--backends jit,litert"):
         tosajit.compile(content)
     with warnings.catch_warnings(record=True) as seen:
         warnings.simplefilter("always")
@@ -75,7 +81,7 @@ def test_the_commands_show_the_assignment(command):
 
 
 def test_a_model_that_needs_no_fallback_is_an_ordinary_one():
-    assert type(tosajit.compile(DIGITS, backends=FALLBACK)) is tosajit.CompiledModel
+    assert type(tosajit.compile(DIGITS, backends=FALLBACK)) is type(tosajit.compile(DIGITS))
 
 
 def test_neighbours_share_a_partition_and_constants_are_copied():
@@ -103,9 +109,11 @@ def test_sizes_that_depend_on_data():
     m = Model()
     outputs = [m.tensor((4,)), m.tensor((4,), "int32")]
     values, _ = m.add("UNIQUE", m.input((4,)), outputs=outputs, idx_out_type="INT32")
-    model = tosajit.compile(m.build(m.add("NEG", values, shape=(4,))), backends=FALLBACK)
-    assert_same(model(np.float32([1, 1, 2, 1])), [np.float32([-1, -2])])
-    assert_same(model(np.float32([3, 1, 2, 1])), [np.float32([-3, -1, -2])])
+    content = m.build(m.add("NEG", values, shape=(4,)))
+    assert "follows node 0 (UNIQUE)" in tosajit.check(content, backends=FALLBACK)[1].reason
+    for run in (tosajit.compile(content, backends=FALLBACK), interpreted(content, backends=FALLBACK)):
+        for x in ([1, 1, 2, 1], [3, 1, 2, 4], [3, 1, 2, 1]):
+            assert_same(run(np.float32(x)), [-np.float32(list(dict.fromkeys(x)))])
 
 
 def test_a_branch_moves_with_its_caller():
@@ -187,22 +195,55 @@ def test_what_a_partition_refuses_moves_on_and_check_says_so(make, monkeypatch):
 
 
 @pytest.mark.parametrize("backends", [FALLBACK, ("litert",)])
-def test_check_refuses_strings_at_the_boundary_as_compile_does(backends):
+def test_strings_at_the_boundary(backends):
     m = Model()
     words = m.input((3,), "string", name="words")
     content = m.build(m.add("GATHER", words, m.add("ABS", m.input((1,), "int32"), shape=(1,)), shape=(1,)))
-    nodes = tosajit.check(content, backends=backends)
-    assert [node.supported for node in nodes] == [True, False]
-    with pytest.raises(tosajit.Error, match="litert: 'words': an input or output of type string") as raised:
-        tosajit.compile(content, backends=backends)
-    assert raised.value.nodes == (nodes[1],)
+    assert all(node.supported for node in tosajit.check(content, backends=backends))
+    inputs = np.array(["a", "bé", "c"]), np.int32([-1])
+    for run in (tosajit.compile(content, backends=backends), interpreted(content, backends=backends)):
+        assert run(*inputs)[0].tolist() == ["bé".encode()]
 
 
-def test_state_in_litert_is_not_silently_lost():
-    model = tosajit.compile(recurrent(), backends=("litert",))
-    model(random((1, 3)))
+def seeded():
+    m = Model()
+    noise = m.add("RANDOM_UNIFORM", [1, 3], dtype="float32", shape=(1, 3), seed=3, seed2=4)
+    return m.build(m.add("ADD", noise, m.input((1, 3)), shape=(1, 3)))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("make", [recurrent, seeded])
+def test_state_in_litert_is_not_silently_lost(make):
+    model, peer, x = tosajit.compile(make(), backends=("litert",)), litert(make()), random((1, 3))
+    assert_same(model(x), first := peer(x))
     with pytest.raises(tosajit.Error, match="cannot be pickled"):
         pickle.dumps(model)
+    if not (child := os.fork()):
+        code = 1
+        try:
+            with pytest.raises(tosajit.Error, match="lost in a fork"):
+                model(x)
+            model.reset()
+            assert_same(model(x), first)
+            code = 0
+        finally:
+            os._exit(code)
+    assert os.waitpid(child, 0)[1] == 0
+    assert_same(model(x), peer(x))
+
+
+def test_a_variable_in_litert_outlives_a_resize():
+    run = interpreted(growing(), backends=FALLBACK)
+    peer = resizing(Interpreter(model_content=growing()))
+    for size in (2, 3, 2):
+        assert_same(run(x := random(size, seed=size)), peer(x))
+
+
+def test_signatures_do_not_part_ways_over_a_variable_in_litert():
+    interpreter = tosajit.Interpreter(model_content=counter(), backends=("litert",))
+    interpreter.get_signature_runner("add")(x=random(2))
+    with pytest.raises(tosajit.Error, match=r"tosajit\.Delegate"):
+        interpreter.get_signature_runner("peek")(x=random(2))
 
 
 def test_the_reference_model_leaves_custom_ops_to_the_next(tosa_tools):
