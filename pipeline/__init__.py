@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .api import build, check, compare, compile, default_passes, load, lower, profile, report, run_passes, save
+from .delegate import Delegate
 from .dialects.custom_ops import CustomNode
 from .dialects.errors import Error, NodeSupport
 from .dialects.limits import limits
@@ -28,6 +29,7 @@ __all__ = [
     "Comparison",
     "CompiledModel",
     "CustomNode",
+    "Delegate",
     "Difference",
     "Error",
     "Graph",

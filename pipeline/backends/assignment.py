@@ -50,7 +50,7 @@ class Assignment:
         return self.graphs[self.entry]
 
     def choice(self, index: int) -> str | None:
-        return next((backend for backend in self.backends if self._refusal(backend, index) is None), None)
+        return next((backend for backend in self.backends if self.refusal(backend, index) is None), None)
 
     def choices(self) -> list[str] | None:
         """The backend of each node of the graph, or None if some node has none."""
@@ -60,7 +60,7 @@ class Assignment:
     def refuse(self, backend: str, indices: Iterable[int], reason: str) -> None:
         """Keep nodes from a backend, for a reason that no node shows alone."""
         for index in indices:
-            self._refusals[backend, index] = self._refusal(backend, index) or reason
+            self._refusals[backend, index] = self.refusal(backend, index) or reason
 
     def leave_to_litert(self, indices: Collection[int], reason: str) -> None:
         for backend in set(self.backends) - {"litert"}:
@@ -71,7 +71,7 @@ class Assignment:
         for index, family in enumerate(self._families):
             chosen = self.choice(index)
             refusing = self.backends[: self.backends.index(chosen)] if chosen else self.backends
-            reason = "; ".join(f"{backend}: {self._refusal(backend, index)}" for backend in refusing)
+            reason = "; ".join(f"{backend}: {self.refusal(backend, index)}" for backend in refusing)
             for key in family:
                 nodes[key] = replace(nodes[key], supported=bool(chosen), reason=reason or None, backend=chosen)
         return list(nodes.values())
@@ -80,7 +80,7 @@ class Assignment:
         """It takes the nodes behind a size that depends on data, where it can."""
         for index in sized_by_data(self.graph):
             if self.choice(index) == "litert":
-                behind = [i for i in descendants(self.graph, [index]) - {index} if not self._refusal("litert", i)]
+                behind = [i for i in descendants(self.graph, [index]) - {index} if not self.refusal("litert", i)]
                 self.leave_to_litert(behind, f"it follows {self.graph.nodes[index]}, whose size depends on data")
 
     def _reshape(self, shapes: dict[int, tuple[int, ...]]) -> None:
@@ -97,7 +97,7 @@ class Assignment:
         self._reshape({i: derived[i] for node in graph.nodes for i in node.outputs if i in derived})
         return True
 
-    def _refusal(self, backend: str, index: int) -> str | None:
+    def refusal(self, backend: str, index: int) -> str | None:
         if (backend, index) not in self._refusals:
             reason = self._litert_refusal(index) if backend == "litert" else self._lowering_refusal(backend, index)
             self._refusals[backend, index] = reason

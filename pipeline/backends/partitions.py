@@ -36,9 +36,9 @@ def partition(
 ) -> list[Partition]:
     """`backends` has one for each node. A partition takes every node of its backend whose operands are ready."""
     graph = graphs[entry]
-    shared = _shared_nodes(graphs, graph, backends, outputs)
+    shared = shared_nodes(graphs, graph, backends, outputs)
     stateful = stateful_nodes(graphs, entry)
-    needs = _dependencies(graph, shared, stateful)
+    needs = dependencies(graph, shared, stateful)
     waiting, done, groups = [i for i in range(len(graph.nodes)) if i not in shared], set[int](), []
     while waiting:
         backend, group = backends[waiting[0]], set[int]()
@@ -70,7 +70,7 @@ def recipe_of(
     return recipe.for_module(module, signature=None, schedule=schedule)
 
 
-def _shared_nodes(
+def shared_nodes(
     graphs: Sequence[Subgraph], graph: Subgraph, backends: Sequence[str], outputs: Sequence[int]
 ) -> set[int]:
     """The nodes whose results are known at compile time: weights, shapes, handles and first values.
@@ -89,7 +89,7 @@ def _shared_nodes(
     return shared
 
 
-def _dependencies(graph: Subgraph, shared: set[int], stateful: Sequence[int]) -> list[set[int]]:
+def dependencies(graph: Subgraph, shared: set[int], stateful: Sequence[int]) -> list[set[int]]:
     """The nodes that each must follow, looking through the shared ones. Those that use variables keep their order."""
     writers = {tensor: i for i, node in enumerate(graph.nodes) for tensor in node.outputs}
     initializers = {i for i in shared if graph.nodes[i].operator == "CALL_ONCE"}
