@@ -61,7 +61,7 @@ WINOGRAD_POINTS = {2: (1.0,), 4: (0.625, 1.5)}
 @dataclass(frozen=True)
 class Streams(Schedule):
     """For a dense layer: as `Strips`, but a tile reads several narrow panels side by side. So one layout serves every
-    tile, and a single row draws several streams from memory.
+    tile, whatever the number of rows.
 
     Packed weights are bytes [panel, block, word, channel, k in group], and each block is padded to whole spans. A word
     holds 8 / `bits` groups, the first in the lowest bits. Narrow weights are counted from their least value.

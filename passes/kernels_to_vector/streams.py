@@ -18,6 +18,10 @@ from .tile import Tile
 
 _CACHE_LINE = 64
 
+# Operands, by their place.
+_BIAS = 2
+_SCALES = 3
+
 Sums = list[Vec]
 
 
@@ -68,18 +72,19 @@ def streams(code: Code, schedule: Streams) -> None:
         source = code.scratch(tile.dot.operand, schedule.strip * length)
         is_new = vector.either(part.equals(0), task.equals(code.origin))
         vector.branch(is_new, lambda: _copy_rows(code, source, top, schedule.strip, length))
-        start = code.operands[1] + panel * code.views[1].strides[0]
+        start = (code.operands[1] + panel * code.views[1].strides[0]).anchored()
         stored = _Panels(start, count, blocks * words, width, group, fields)
         weights = _widened(code, stored, tile.dot.operand) if code.packing.widens_panel else stored
+        passes = tiles(schedule.strip, tile.rows)
+        share = tiles(stored.size, passes)
 
-        with vector.loop(passes := tiles(schedule.strip, tile.rows)) as index:
+        with vector.loop(passes) as index:
             first = tile_start(index, schedule.strip, tile.rows)
             members = [first + min(row, schedule.strip - 1) for row in range(tile.rows)]
-            share = tiles(stored.size, passes)
-            product = _Product(
-                tile, [source + row * length for row in members], weights, start + stored.size + index * share, share
-            )
-            _finish(code, [top + row for row in members], panel, product.results(panel))
+            rows = [(source + row * length).anchored() for row in members]
+            ahead = (start + stored.size + index * share).anchored()
+            results = _Product(tile, rows, weights, panel, ahead, share).results()
+            _finish(code, [top + row for row in members], panel, results)
 
 
 def _copy_rows(code: Code, destination: Memory, top: Index, rows: int, length: int) -> None:
@@ -110,49 +115,69 @@ class _Product:
     tile: Tile
     rows: list[Memory]
     weights: _Panels
+    panel: Index
+    """The first one's number."""
     ahead: Memory
     share: int
     """The bytes from `ahead` on that it prefetches, for the next task."""
 
-    def results(self, panel: Index) -> list[Sums]:
+    def results(self) -> list[Sums]:
         """The vectors of each row."""
-        tile, code, weights = self.tile, self.tile.code, self.weights
+        tile, code = self.tile, self.tile.code
         blocks = code.views[1].shape[1]
-        length = weights.words * weights.fields * weights.group
-        span = SPAN if tile.dot is Dot.PMADDUBSW else length // blocks
-        across = tile.columns // tile.lanes
+        block_turns = self._turns // blocks
+        turns = SPAN // (tile.unroll * tile.dot.group) if tile.dot is Dot.PMADDUBSW else block_turns
 
-        def by_channel(operand: int, block: Index) -> Sums:
-            stride = code.views[operand].strides[0]
-            places = [
-                code.operands[operand] + (panel + i) * stride + block * weights.width for i in range(weights.count)
-            ]
-            return [part for place in places for part in place.load(weights.width).split(tile.lanes)] * tile.rows
-
-        def add_span(index: Index, totals: Sums) -> Sums:
-            turns = span // (tile.unroll * weights.group)
-            raw = vector.fold(0, turns, tile.start(None), lambda turn, sums: self._turn(index * turns + turn, sums))
+        def add_span(span: Index, totals: Sums) -> Sums:
+            raw = vector.fold(0, turns, tile.start(None), lambda turn, sums: self._turn(span * turns + turn, sums))
             sums = [code.primitives.settle(tile.dot, part) for row in tile.results(raw) for part in row]
-            if not isinstance(code.form.computation, Blockwise):
-                return [total + part for total, part in zip(totals, sums, strict=True)]
-            scales = by_channel(3, index // (length // blocks // span))
-            return [
-                part.to(F32).fma(scale.to(F32), total) for part, scale, total in zip(sums, scales, totals, strict=True)
-            ]
+            if self._is_scaled:
+                return self._add_scaled(totals, sums, span // (block_turns // turns))
+            return [total + part for total, part in zip(totals, sums, strict=True)]
 
-        totals = vector.fold(0, length // span, by_channel(2, Index()), add_span, unroll=1)
+        totals = vector.fold(0, self._turns // turns, self._by_channel(_BIAS, Index()), add_span)
+        across = tile.columns // tile.lanes
         return [totals[start : start + across] for start in range(0, len(totals), across)]
+
+    @property
+    def _is_scaled(self) -> bool:
+        return isinstance(self.tile.code.form.computation, Blockwise)
+
+    @property
+    def _turns(self) -> int:
+        return self.weights.words * self.weights.fields // self.tile.unroll
+
+    def _place(self, operand: int, panel: int, block: Index) -> Memory:
+        code = self.tile.code
+        start = (code.operands[operand] + self.panel * code.views[operand].strides[0]).anchored()
+        return start + panel * code.views[operand].strides[0] + block * self.weights.width
+
+    def _by_channel(self, operand: int, block: Index) -> Sums:
+        """A vector for each of the tile's."""
+        loaded = [self._place(operand, i, block).load(self.weights.width) for i in range(self.weights.count)]
+        return [part for panel in loaded for part in panel.split(self.tile.lanes)] * self.tile.rows
+
+    def _add_scaled(self, totals: Sums, sums: Sums, block: Index) -> Sums:
+        self._place(_SCALES, self.weights.count, block * self.weights.count).prefetch()
+        scales = self._by_channel(_SCALES, block)
+        return [part.to(F32).fma(scale.to(F32), total) for part, scale, total in zip(sums, scales, totals, strict=True)]
 
     def _turn(self, turn: Index, sums: Sums) -> Sums:
         tile, weights = self.tile, self.weights
-        stride = tiles(self.share, weights.words * weights.fields // tile.unroll)
-        for line in range(0, stride, _CACHE_LINE):
-            (self.ahead + turn * stride + line).prefetch()
+        self._prefetch(turn)
         rows = [row + turn * tile.unroll * weights.group for row in self.rows]
         for part in range(tile.unroll):
             word = turn * (tile.unroll // weights.fields) + part // weights.fields
             sums = tile.add_group(sums, rows, partial(self._columns, word, part % weights.fields), part)
         return sums
+
+    def _prefetch(self, turn: Index) -> None:
+        """Memory serves two streams faster than one or four. Scales are a stream too."""
+        streams = 1 if self._is_scaled or self.share <= self._turns * _CACHE_LINE else 2
+        stride = tiles(self.share, streams * self._turns)
+        for stream in range(streams):
+            for line in range(0, stride, _CACHE_LINE):
+                (self.ahead + (turn + stream * self._turns) * stride + line).prefetch()
 
     def _columns(self, word: Index, field: int, column: int) -> Vec:
         """The weights of the panel that starts at this accumulator."""

@@ -32,7 +32,7 @@ from .nests import common_nest, in_nest
 from .streams import streamed_bits
 from .tuning import product_of, refuse
 
-_MOST_STREAMS = 4  # more draw no more from memory, and evict each other
+_MOST_STREAMS = 4  # panels in a tile: more may fall into the same sets of the cache
 
 
 @dataclass(frozen=True)

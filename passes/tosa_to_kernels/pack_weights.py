@@ -25,6 +25,7 @@ from tosajit.dialects.kernel import (
     Winograd,
 )
 from tosajit.dialects.kernel.schedules import WINOGRAD_POINTS, panel_width
+from tosajit.dialects.limits import spend_briefly
 from tosajit.dialects.options import Options
 from tosajit.dialects.target import Target
 from tosajit.passes.base import KernelPass
@@ -160,6 +161,7 @@ def _with_packed_table(kernel: Kernel, target: Target) -> Kernel:
         return kernel.with_operands(values=_narrowest_floats(table.values, table, target))
     if not (bits := table_bits(table)):
         return kernel
+    spend_briefly(table.view.size, f"a packed table of shape {list(table.shape)}")
     dot = target.dot_for(bits)
     packed = pack_streams(table.values[0], 1, bits, dot.group, panel_width(dot, target))
     kernel = kernel.with_operands(values=Ref.constant(packed, I8, table.buffer.layers))
