@@ -9,7 +9,8 @@ from pathlib import Path
 import emulated
 import numpy as np
 import pytest
-from kernel_cases import CASES
+from ai_edge_litert.interpreter import OpResolverType
+from kernel_cases import CASES, narrow_dense
 from models import Model
 from reference import assert_same, litert, random
 
@@ -40,6 +41,15 @@ def test_kernels_match_the_reference(cpu, format):
         program = emulated.Program(content, cpu)
         inputs = [random(shape, dtype, i) for i, (dtype, shape) in enumerate(program.inputs)]
         assert_same(program(*inputs), litert(content)(*inputs))
+
+
+@pytest.mark.parametrize("cpu", emulated.MACHINES)
+def test_narrow_weights_match_litert(cpu):
+    need_tools(cpu)
+    for bits, rows, block in ((2, 1, None), (4, 1, 32), (4, 27, 64), (8, 3, None)):
+        content, x = narrow_dense(bits, rows, 131, 128, block), random((rows, 128))
+        resolver = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES if block else OpResolverType.BUILTIN_REF
+        assert_same(emulated.Program(content, cpu)(x), litert(content, resolver)(x))
 
 
 def counter():
