@@ -16,6 +16,7 @@ from ..tflite.records import Tensor
 QUANTIZED = ("int8", "uint8", "int16")
 _NUMBERS = ("bool", *QUANTIZED, "int32", "int64", "uint16", "uint32", "uint64", "float16", "float32", "float64")
 _NARROWER = {"float64": "float32", "int64": "int32", "complex128": "complex64"}
+_BELOW_A_BYTE = {"int2": (-2, 1), "int4": (-8, 7)}
 
 
 def numpy_type(dtype: str) -> np.dtype | None:
@@ -24,10 +25,10 @@ def numpy_type(dtype: str) -> np.dtype | None:
 
 def checked_dtype(given: Any) -> str:
     try:
-        name = "int4" if isinstance(given, str) and given == "int4" else np.dtype(given).name
+        name = given if isinstance(given, str) and given in _BELOW_A_BYTE else np.dtype(given).name
     except (TypeError, ValueError):
         name = ""
-    if name != "int4" and numpy_type(name) is None:
+    if name not in _BELOW_A_BYTE and numpy_type(name) is None:
         raise InputError(f"expected a type such as 'float32' or 'int8', found {given!r}")
     return name
 
@@ -54,13 +55,11 @@ def checked_values(given: Any, dtype: str | None, what: str) -> np.ndarray:
         raise InputError(f"{what}: expected an array of numbers, found {given!r:.100}")
     checked_shape(array.shape, what)
     dtype = dtype or _NARROWER.get(array.dtype.name, array.dtype.name)
-    held = numpy_type("int8" if dtype == "int4" else dtype)
+    held = numpy_type("int8" if dtype in _BELOW_A_BYTE else dtype)
     if held is None:
         raise InputError(f"{what}: values of type {dtype} cannot be set")
     if held.kind in "biu" and array.size:
-        low, high = (
-            (-8, 7) if dtype == "int4" else (0, 1) if dtype == "bool" else (np.iinfo(held).min, np.iinfo(held).max)
-        )
+        low, high = (0, 1) if dtype == "bool" else _BELOW_A_BYTE.get(dtype, (np.iinfo(held).min, np.iinfo(held).max))
         if array.dtype.kind in "fc" and (array.dtype.kind == "c" or (array != np.round(array)).any()):
             raise InputError(f"{what}: expected the integers that {dtype} stores, found fractions: quantize them first")
         if not low <= array.min().item() <= array.max().item() <= high:

@@ -107,3 +107,12 @@ def test_blocks_survive_saving(stage, suffix, tmp_path):
     content, x = blockwise(2, 20, 2, 32, "int2", "int2"), random((2, 64))
     tosajit.save(tosajit.lower(content, to=stage), path := tmp_path / f"saved.{suffix}")
     np.testing.assert_array_equal(tosajit.compile(path)(x), tosajit.compile(content)(x))
+
+
+def test_a_graph_keeps_the_scales_of_edited_int2_weights():
+    graph, x = tosajit.Graph(blockwise(2, 20, 2, 32, "int2", "int2")), random((2, 64))
+    weights = graph.nodes[0].inputs[1]
+    weights.value = np.zeros((20, 64))
+    assert_same(tosajit.compile(graph)(x), [np.tile(random((20,)), (2, 1))])
+    weights.value = codes((20, 64), "int2")
+    assert_same(tosajit.compile(graph)(x), litert(blockwise(2, 20, 2, 32, "int2"), BUILT_IN)(x))
