@@ -42,8 +42,6 @@ class Assignment:
             verdicts = node_support(module, target, recipe.options.custom_ops)
         self._lowered = {(node.subgraph, node.index): node for node in verdicts}
         self._families = [_family(self.graphs, self.entry, node, self._lowered) for node in self.graph.nodes]
-        if "litert" in backends:
-            self._favour_litert()
 
     @property
     def graph(self) -> Subgraph:
@@ -76,7 +74,7 @@ class Assignment:
                 nodes[key] = replace(nodes[key], supported=bool(chosen), reason=reason or None, backend=chosen)
         return list(nodes.values())
 
-    def _favour_litert(self) -> None:
+    def favour_litert(self) -> None:
         """It takes the nodes behind a size that depends on data, where it can."""
         for index in sized_by_data(self.graph):
             if self.choice(index) == "litert":

@@ -22,7 +22,7 @@ _TYPES = {"bfloat16", "int2", "uint4", "uint16", "uint32"}
 
 
 class FirstReleaseAssignment(Assignment):
-    def _favour_litert(self) -> None:
+    def favour_litert(self) -> None:
         """It takes what that release could not compile, and no more."""
         graphs = self.graphs
         later = [

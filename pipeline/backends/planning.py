@@ -56,11 +56,14 @@ def make_plan(
     def maker(piece: Partition) -> Maker:
         return lru_cache(_REMEMBERED_SHAPES)(partial(_part, recipe, threads, assignment, piece, child))
 
-    while (backends := assignment.choices()) is not None:
+    while True:
+        if "litert" in assignment.backends:
+            assignment.favour_litert()
+        if (backends := assignment.choices()) is None:
+            return None
         pieces = partition(assignment.graphs, assignment.entry, backends, outputs)
         if _gathered_variables(assignment, pieces) and (plan := _built(assignment, pieces, maker)):
             return plan
-    return None
 
 
 def require_arrays(assignment: Assignment, outputs: Sequence[int]) -> None:

@@ -40,6 +40,10 @@ def choose(recipes: Mapping[int, Recipe], graphs: Sequence[Subgraph]) -> list[li
 
 
 def _odd_variables(graph: Subgraph) -> dict[int, str]:
+    """The nodes that variable tensors keep from us."""
+    if any(graph.writers.get(i, -1) >= position for position, node in enumerate(graph.nodes) for i in node.inputs):
+        reason = "a variable tensor is read before it is written, an order that LiteRT's partitions do not keep"
+        return dict.fromkeys(range(len(graph.nodes)), reason)
     return {
         position: f"its variable tensor is of type {graph.tensors[i].dtype}"
         for position, node in enumerate(graph.nodes)

@@ -61,7 +61,8 @@ class Claim:
             return Partition("jit", tuple(range(len(nodes))), graph.inputs, graph.outputs)
         own = set(nodes) - self._shared
         results = tuple(i for i in outputs if graph.writers[i] in own)
-        if not results and own.isdisjoint(self._stateful):
+        touched = [graph.tensors[i] for at in own for i in graph.nodes[at].inputs + graph.nodes[at].outputs if i >= 0]
+        if not results and own.isdisjoint(self._stateful) and not any(tensor.is_variable for tensor in touched):
             return None
         members = tuple(sorted(own.union(*(self._needs[i] & self._shared for i in own))))
         return Partition("jit", members, reads(graph, members), results)

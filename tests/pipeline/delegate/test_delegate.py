@@ -102,6 +102,30 @@ def test_a_variable_tensor_is_litert_s_to_read_and_reset():
             theirs.reset_all_variables()
 
 
+def test_a_variable_that_is_read_and_then_written_leaves_all_to_litert():
+    m = Model()
+    state = m.tensor((3,), variable=True)
+    m.add("TANH", y := m.add("ADD", m.input((3,)), state, shape=(3,)), outputs=[state])
+    delegate, ours, theirs = both(m.build(y), OpResolverType.BUILTIN_REF)
+    assert backends(delegate) == ["litert", "litert"]
+    for _ in range(2):
+        assert_same(resizing(ours)(random(3)), resizing(theirs)(random(3)))
+
+
+def test_a_variable_passes_from_partition_to_partition():
+    m = Model()
+    start = m.subgraph()
+    handles = [g.add("VAR_HANDLE", dtype="resource", container="", shared_name="v") for g in (start, m)]
+    start.add("ASSIGN_VARIABLE", handles[0], random(2), outputs=[])
+    m.add("CALL_ONCE", outputs=[], init_subgraph_index=start.index)
+    total = m.add("ADD", m.add("READ_VARIABLE", handles[1], dtype="float32", shape=(2,)), m.input((2,)), shape=(2,))
+    m.add("ASSIGN_VARIABLE", handles[1], y := through_doubles(m, total), outputs=[])
+    delegate, ours, theirs = both(m.build(y))
+    assert backends(delegate).count("litert") == 2
+    for seed in range(3):
+        assert_same(resizing(ours)(x := random(2, seed=seed)), resizing(theirs)(x))
+
+
 @pytest.mark.parametrize("lacking", [None, "MUL", "ASSIGN_VARIABLE"])
 def test_signatures_share_a_variable(lacking, monkeypatch):
     monkeypatch.delitem(LOWERINGS, lacking, raising=False)
