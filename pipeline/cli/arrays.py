@@ -39,5 +39,5 @@ def write_outputs(path: Path, names: Sequence[str], arrays: Sequence[np.ndarray]
     with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:  # `np.savez` would take "file" for its own argument
         for name, array in zip(names, arrays, strict=True):
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array)
+                np.save(member, array.astype(bytes) if array.dtype == object else array)  # strings need no pickle
     write_file(path, stream.getvalue())

@@ -78,7 +78,7 @@ def run(
         write_outputs(output, [info.name for info in compiled.outputs], results)
     for i, (info, values) in enumerate(zip(compiled.outputs, results, strict=True)):
         if i not in classes or len(results) > 1:
-            print(f"{printable(info.name)}: {info}")
+            print(f"{printable(info.name)}: {values.dtype}{list(values.shape)}")
         if i in classes:
             best = [(n, printable(label), score) for n, label, score in top_classes(values, info, classes[i], top or 5)]
             width = max(cell_len(label) for _, label, _ in best)

@@ -80,6 +80,14 @@ def test_the_commands_show_the_assignment(command):
     assert command("run m.tflite -i x.npy --backends jit,litert").err.count("note: 1 node does not run on jit") == 1
 
 
+def test_the_command_saves_strings(command):
+    m = Model()
+    Path("m.tflite").write_bytes(m.build(m.add("GATHER", m.input((2,), "string"), [1], shape=(1,))))
+    np.save("x.npy", np.array(["cat", "dog"]))
+    command("run m.tflite -i x.npy --backends jit,litert -o y.npz")
+    assert [y.tolist() for y in np.load("y.npz").values()] == [[b"dog"]]
+
+
 def test_a_model_that_needs_no_fallback_is_an_ordinary_one():
     assert type(tosajit.compile(DIGITS, backends=FALLBACK)) is type(tosajit.compile(DIGITS))
 
