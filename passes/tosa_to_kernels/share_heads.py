@@ -4,10 +4,13 @@ import math
 from dataclasses import dataclass, replace
 from functools import partial
 
+from tosajit.dialects.elements import F32
 from tosajit.dialects.kernel import Buffer, Builder, Expr, Kernel, KernelGraph, Map, Matmul, Ref, View, Window, expand
 from tosajit.dialects.kernel.expressions import substitute
 from tosajit.dialects.options import Options
 from tosajit.passes.base import KernelPass
+
+_LEAST_FACTOR = 1 / 64
 
 Writers = dict[Buffer, list[Kernel]]
 
@@ -34,7 +37,12 @@ def _shared(writers: Writers, builder: Builder, kernel: Kernel) -> Kernel | None
     count = heads.view.size // matrix
     heads = builder.reshape(heads, (count, *stored.shape[1:]))
     for each in maps:
-        heads = _mapped(builder, each, heads)
+        if each is maps[-1] and _is_scaling(
+            each
+        ):  # the queries are far fewer, and the keys can then be read where they lie
+            x = _mapped(builder, each, x)
+        else:
+            heads = _mapped(builder, each, heads)
     rows = x.view.size // (count * x.shape[3])
     kernel = kernel.with_operands(input=builder.reshape(x, (count, rows, 1, x.shape[3])), weights=heads.select(order))
     return replace(
@@ -71,6 +79,13 @@ def _without_repeats(source: Ref, matrix: int) -> Ref | None:
             shape, strides = zip(*runs[:axis], *runs[axis + 1 :], strict=True)
             return source.seen(View(source.element, shape, strides, source.view.offset))
     return None
+
+
+def _is_scaling(kernel: Kernel) -> bool:
+    """Whether it multiplies floats by a constant that can make none overflow, and few vanish."""
+    factors = [abs(ref.uniform) for ref in kernel.loads if ref.uniform is not None]
+    is_product = kernel.output.element is F32 and [expr.op for expr in kernel.ops] == ["load", "load", "mul"]
+    return is_product and len(factors) == 1 and _LEAST_FACTOR <= factors[0] <= 1
 
 
 def _mapped(builder: Builder, kernel: Kernel, x: Ref) -> Ref:

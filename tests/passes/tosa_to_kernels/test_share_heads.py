@@ -13,7 +13,7 @@ TOKENS = 37
 DEPTH = 20
 
 
-def attention(heads, group, queries):
+def attention(heads, group, queries, scale):
     m = Model()
 
     def repeated():
@@ -22,15 +22,16 @@ def attention(heads, group, queries):
         x = m.add("BROADCAST_TO", x, [1, heads, group, TOKENS, DEPTH])
         return m.add("RESHAPE", x, [1, heads * group, TOKENS, DEPTH])
 
-    keys = m.add("MUL", repeated(), np.float32(0.3))
+    keys = m.add("MUL", repeated(), np.float32(scale))
     scores = m.add("BATCH_MATMUL", m.input((1, heads * group, queries, DEPTH)), keys, adj_y=True)
     return m.build(m.add("BATCH_MATMUL", m.add("SOFTMAX", scores, beta=1.0), repeated(), adj_y=False))
 
 
 @pytest.mark.parametrize(("heads", "group"), [(3, 3), (2, 4), (1, 4), (2, 1)])
 @pytest.mark.parametrize("queries", [1, 7])
-def test_nothing_is_as_large_as_the_broadcast(heads, group, queries):
-    content = attention(heads, group, queries)
+@pytest.mark.parametrize("scale", [0.3, 1.5])
+def test_nothing_is_as_large_as_the_broadcast(heads, group, queries, scale):
+    content = attention(heads, group, queries, scale)
     assert_matches(content)
     sizes = re.findall(r'"kernel.alloc".*memref<(\d+)x', str(tosajit.lower(content, "kernels")))
     assert group == 1 or max(map(int, sizes)) < heads * group * TOKENS * DEPTH
