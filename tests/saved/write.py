@@ -15,7 +15,18 @@ from reference import random
 import tosajit
 
 
-def mixed():
+def diagonal(m, x):
+    return m.add("MATRIX_SET_DIAG", x, np.float32([1, 2, 3, 4]), shape=(4, 4))
+
+
+def extreme_scale(m, x):
+    codes = m.add("QUANTIZE", x, dtype="int8", q=(1e34, 0), shape=(4, 4))
+    return m.add(
+        "ADD", x, m.add("DEQUANTIZE", codes, dtype="float32", shape=(4, 4)), shape=(4, 4), pot_scale_int16=False
+    )
+
+
+def mixed(between=diagonal):
     """Two recurrent nodes, with one between them that only LiteRT runs."""
     m = Model()
 
@@ -24,8 +35,7 @@ def mixed():
         state = m.tensor((4, 4), variable=True)
         return m.add("RNN", x, *weights, state, shape=(4, 4), fused_activation_function="TANH")
 
-    middle = m.add("MATRIX_SET_DIAG", recur(m.input((4, 4)), 1), np.float32([1, 2, 3, 4]), shape=(4, 4))
-    return m.build(recur(middle, 3))
+    return m.build(recur(between(m, recur(m.input((4, 4)), 1)), 3))
 
 
 def keep(name, model, calls=0):
@@ -36,6 +46,7 @@ def keep(name, model, calls=0):
 
 for name, make in {"counter": samples.counter, "recurrent": samples.recurrent, "mixed": mixed}.items():
     Path(f"{name}.tflite").write_bytes(make())
+Path("extreme.tflite").write_bytes(mixed(extreme_scale))
 
 for name in ("dense", "counter", "recurrent"):
     for stage in ("tfl", "named", "tosa"):
@@ -55,3 +66,4 @@ keep("peek", tosajit.compile("counter.tflite", signature="peek"))
 keep("tapped", tosajit.compile("dense.tflite").tap("FullyConnected:0", 0))
 keep("partitioned", tosajit.compile("mixed.tflite", backends=("jit", "litert")), calls=2)
 keep("partitioned-tapped", tosajit.compile("mixed.tflite", backends=("jit", "litert")).tap(1, 2), calls=2)
+keep("partitioned-extreme", tosajit.compile("extreme.tflite", backends=("jit", "litert")), calls=2)

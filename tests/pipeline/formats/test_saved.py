@@ -71,7 +71,13 @@ def test_a_pickle_keeps_its_taps():
 @pytest.mark.filterwarnings("ignore:.*not run on")
 @pytest.mark.parametrize(
     ("name", "source"),
-    [("recurrent", "recurrent"), ("counter", "counter"), ("partitioned", "mixed"), ("partitioned-tapped", "mixed")],
+    [
+        ("recurrent", "recurrent"),
+        ("counter", "counter"),
+        ("partitioned", "mixed"),
+        ("partitioned-tapped", "mixed"),
+        ("partitioned-extreme", "extreme"),
+    ],
 )
 def test_a_pickle_goes_on_from_its_state_and_resets(name, source):
     model = pickle.loads(pickle.dumps(unpickled(name)))
