@@ -114,17 +114,5 @@ def float_dot(node: Node, x: Tensor, weights: Operand, bias: Tensor | None = Non
         return dot(x, weights, bias)
     rows = hybrid.quantize_rows(x, (1,), node.option("asymmetric_quantize_inputs", False))
     integers = hybrid.signed(weights)
-    sums = dot(tosa.cast(rows.codes, "i8"), integers)
-    if node.operator != "FULLY_CONNECTED" and (wrapping := _wrapping_weights(integers)) is not None:
-        sums += dot(tosa.cast(tosa.minimum(rows.codes, 0), "i8"), wrapping) * 256
-    total = rows.without_zero_point(sums, integers, -1)
+    total = rows.without_zero_point(dot(tosa.cast(rows.codes, "i8"), integers), integers, -1)
     return add_bias(total * (rows.scale * weights.format.scales.astype(np.float32)), bias)
-
-
-def _wrapping_weights(weights: Tensor) -> Tensor | None:
-    """1 for each weight of -128 in a whole block of 16 columns. LiteRT on x86-64 moves the input's sign to such a
-    weight, which cannot take it. Only for FULLY_CONNECTED does it also have a kernel that gives the true product."""
-    if weights.data is None or weights.data.min() > -128:
-        return None
-    depth = weights.shape[1]
-    return tosa.constant((weights.data == -128) & (np.arange(depth) < depth - depth % 16), "i8")

@@ -32,6 +32,15 @@ def test_a_hybrid_weight_of_minus_128_keeps_its_sign():
     np.testing.assert_allclose(y.ravel(), [16 * 128] * 4, rtol=1e-6)
 
 
+@pytest.mark.parametrize("depth", [8, 16, 44])
+def test_a_recurrent_weight_of_minus_128_keeps_its_sign(depth):
+    m = Model()
+    lowest, zeros = (m.constant(np.full((4, n), w, np.int8), q=(1.0, 0)) for n, w in ((depth, -128), (4, 0)))
+    y = m.add("RNN", m.input((1, depth)), lowest, zeros, np.zeros(4, np.float32), m.tensor((1, 4), variable=True))
+    (found,) = tosajit.compile(m.build(y))(np.full((1, depth), -1, np.float32))
+    np.testing.assert_allclose(found.ravel(), [depth * 128] * 4, rtol=1e-6)
+
+
 @pytest.mark.parametrize("operator", ["SUM", "MEAN"])
 @pytest.mark.parametrize("count", [65_536, 70_000])
 def test_an_int16_sum_past_31_bits(operator, count):

@@ -123,12 +123,3 @@ def test_a_variable_tensor_that_is_an_input():
 
 def test_nan_quantizes_to_the_lowest_code():
     assert run("QUANTIZE", Input(np.float32([NAN] * 40)), dtype="int8", q=(0.02, 1)).tolist() == [-128] * 40
-
-
-@pytest.mark.parametrize(("depth", "expected"), [(8, 8), (16, -16), (44, -20)])
-def test_a_recurrent_weight_of_minus_128_wraps_as_in_litert_on_x86(depth, expected):
-    m = Model()
-    lowest, zeros = (m.constant(np.full((4, n), w, np.int8), q=(1.0, 0)) for n, w in ((depth, -128), (4, 0)))
-    y = m.add("RNN", m.input((1, depth)), lowest, zeros, np.zeros(4, np.float32), m.tensor((1, 4), variable=True))
-    (found,) = tosajit.compile(m.build(y))(np.full((1, depth), -1, np.float32))
-    np.testing.assert_allclose(found.ravel(), [expected * 128] * 4, rtol=1e-6)
