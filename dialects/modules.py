@@ -115,10 +115,15 @@ def entry_function(module: ir.Module) -> ir.Operation:
     return function
 
 
+def is_unused(op: ir.Operation) -> bool:
+    """Whether it has results, and nothing reads them. An op without results is there for its effect."""
+    return len(op.results) > 0 and not any(next(iter(result.uses), None) for result in op.results)
+
+
 def erase_unused(block: ir.Block) -> None:
     """Erase the ops whose results nothing reads. Unlike `canonicalize`, this merges nothing and so keeps names."""
     for op in reversed(operations(block)):
-        if len(op.results) and not any(next(iter(result.uses), None) for result in op.results):
+        if is_unused(op):
             op.erase()
         else:
             for region in op.regions:

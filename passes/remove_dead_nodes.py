@@ -7,7 +7,7 @@ from mlir import ir
 from tosajit.dialects import tfl
 from tosajit.dialects.errors import NodeSupport
 from tosajit.dialects.locations import layer_of
-from tosajit.dialects.modules import body, operations
+from tosajit.dialects.modules import body, is_unused, operations
 
 from .base import Compilation, Pass
 
@@ -29,18 +29,13 @@ def remove_dead_nodes(module: ir.Module) -> list[NodeSupport]:
     removed = []
     for subgraph, function in graphs.items():
         for op in reversed(operations(body(function))[:-1]):
-            if _is_unused(op) and not _touches_state(op) and not (has_state and _calls(op)):
+            if is_unused(op) and not _touches_state(op) and not (has_state and _calls(op)):
                 if op.name not in tfl.SOURCES:
                     operator = tfl.operator_of(op)
                     name = layer_of(op) or ""
                     removed.append(NodeSupport(tfl.index_of(op), operator, name, True, subgraph=subgraph))
                 op.erase()
     return removed
-
-
-def _is_unused(op: ir.Operation) -> bool:
-    """A node without results is there for its effect."""
-    return len(op.results) > 0 and not any(next(iter(result.uses), None) for result in op.results)
 
 
 def _calls(op: ir.Operation) -> bool:

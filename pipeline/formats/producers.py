@@ -10,7 +10,7 @@ from tosajit.dialects.attributes import from_attribute, to_attribute
 from tosajit.dialects.errors import InputError, ModelError, UnsupportedError, require
 from tosajit.dialects.limits import limits
 from tosajit.dialects.locations import layer_of
-from tosajit.dialects.modules import body, create, describe, entry_function, operations, run_upstream, walk
+from tosajit.dialects.modules import body, create, describe, entry_function, is_unused, operations, run_upstream, walk
 from tosajit.dialects.signature import Signature
 
 from ..options import InputShapes
@@ -50,7 +50,7 @@ def adopt(module: ir.Module, input_shapes: InputShapes) -> None:
 def _remove_leftovers(function: ir.Operation) -> None:
     """An absent operand leaves an op that nothing reads. Any other is one that the converter could not lower."""
     for op in list(walk(function)):
-        if op.name == "tfl.no_value" and not any(_is_used(result) for result in op.results):
+        if op.name == "tfl.no_value" and is_unused(op):
             op.erase()
     names = {op.name for op in walk(function) if op.name.startswith(("tfl.", "tf.", "stablehlo.", "vhlo."))}
     if left := ", ".join(sorted(names - {"tfl.no_value"}) or names):
@@ -83,7 +83,7 @@ def _widen_constants(function: ir.Operation) -> None:
             with ir.InsertionPoint(op), source.location:
                 op.result.replace_all_uses_with(create("tosa.const", (), [op.result.type], values=values).result)
             op.erase()
-            if not _is_used(source.result):
+            if is_unused(source):
                 source.erase()
 
 
@@ -158,7 +158,7 @@ def _state_sizes(function: ir.Operation) -> None:
             stated = sizes.clone(ir.InsertionPoint(op))
             stated.attributes["values"] = ir.Attribute.parse(f"dense<{shape}> : tensor<{len(shape)}xindex>")
             op.operands[last] = stated.result
-            if not _is_used(sizes.result):
+            if is_unused(sizes):
                 sizes.erase()
 
 
@@ -200,7 +200,3 @@ def _element(value: ir.Value) -> str:
 
 def _is_static(value: ir.Value) -> bool:
     return not isinstance(value.type, ir.RankedTensorType | ir.UnrankedTensorType) or value.type.has_static_shape
-
-
-def _is_used(value: ir.Value) -> bool:
-    return next(iter(value.uses), None) is not None
