@@ -114,6 +114,14 @@ class Model:
         self.graph.operators.append(node)
         return results[0] if outputs is None else results
 
+    def resource(self, first):
+        """The handle of a resource variable, which a subgraph of its own starts at the values `first`."""
+        start = self.subgraph()
+        inner, own = (g.add("VAR_HANDLE", dtype="resource", container="", shared_name="v") for g in (start, self))
+        start.add("ASSIGN_VARIABLE", inner, first, outputs=[])
+        self.add("CALL_ONCE", outputs=[], init_subgraph_index=start.index)
+        return own
+
     def _opcode(self, operator):
         code = schema.OperatorCodeT()
         builtin, _, custom = operator.partition(":")

@@ -139,14 +139,9 @@ def test_a_branch_moves_with_its_caller():
 def accumulator():
     """The variable is read before the node that we lack, and assigned after it."""
     m = Model()
-    start = m.subgraph()
-    handles = [g.add("VAR_HANDLE", dtype="resource", container="", shared_name="v") for g in (start, m)]
-    start.add("ASSIGN_VARIABLE", handles[0], random((2, 2)), outputs=[])
-    m.add("CALL_ONCE", outputs=[], init_subgraph_index=start.index)
-    total = m.add(
-        "ADD", m.add("READ_VARIABLE", handles[1], dtype="float32", shape=(2, 2)), m.input((2, 2)), shape=(2, 2)
-    )
-    m.add("ASSIGN_VARIABLE", handles[1], y := lacking(m, total), outputs=[])
+    handle = m.resource(random((2, 2)))
+    total = m.add("ADD", m.add("READ_VARIABLE", handle, dtype="float32", shape=(2, 2)), m.input((2, 2)), shape=(2, 2))
+    m.add("ASSIGN_VARIABLE", handle, y := lacking(m, total), outputs=[])
     return m.build(y)
 
 
@@ -174,13 +169,10 @@ def test_state_lives_on_and_resets(content, backends, tosa_tools):
 def growing():
     """The variable gets longer with each call, which only LiteRT can do."""
     m = Model()
-    start = m.subgraph()
-    handles = [g.add("VAR_HANDLE", dtype="resource", container="", shared_name="v") for g in (start, m)]
-    start.add("ASSIGN_VARIABLE", handles[0], random(2), outputs=[])
-    m.add("CALL_ONCE", outputs=[], init_subgraph_index=start.index)
-    old = m.add("READ_VARIABLE", handles[1], dtype="float32", shape=(2,))
+    handle = m.resource(random(2))
+    old = m.add("READ_VARIABLE", handle, dtype="float32", shape=(2,))
     new = m.add("CONCATENATION", m.add("NEG", old, shape=(2,)), m.input((2,)), shape=(4,), axis=0)
-    m.add("ASSIGN_VARIABLE", handles[1], new, outputs=[])
+    m.add("ASSIGN_VARIABLE", handle, new, outputs=[])
     return m.build(m.add("SUM", new, [0]))
 
 

@@ -21,12 +21,6 @@ ANSWER = str(litert(dense())(X)[0])
 RUN = "import sys, numpy, tosajit; print(tosajit.compile(sys.argv[1])(numpy.ones((1, 8), 'i1'))[0])"
 
 
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.setenv("TOSAJIT_CACHE_DIR", str(tmp_path / "cache"))
-    return tmp_path / "cache"
-
-
 @pytest.fixture
 def path(tmp_path):
     (tmp_path / "m.tflite").write_bytes(dense())

@@ -21,12 +21,6 @@ from tosajit.passes.kernels_to_vector.forms import Form
 X = random((1, 100))
 
 
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.setenv("TOSAJIT_CACHE_DIR", str(tmp_path / "cache"))
-    return tmp_path / "cache"
-
-
 @pytest.fixture
 def generated(monkeypatch):
     """Gains the name of each kernel that is generated."""

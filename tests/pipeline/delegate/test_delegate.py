@@ -114,12 +114,9 @@ def test_a_variable_that_is_read_and_then_written_leaves_all_to_litert():
 
 def test_a_variable_passes_from_partition_to_partition():
     m = Model()
-    start = m.subgraph()
-    handles = [g.add("VAR_HANDLE", dtype="resource", container="", shared_name="v") for g in (start, m)]
-    start.add("ASSIGN_VARIABLE", handles[0], random(2), outputs=[])
-    m.add("CALL_ONCE", outputs=[], init_subgraph_index=start.index)
-    total = m.add("ADD", m.add("READ_VARIABLE", handles[1], dtype="float32", shape=(2,)), m.input((2,)), shape=(2,))
-    m.add("ASSIGN_VARIABLE", handles[1], y := through_doubles(m, total), outputs=[])
+    handle = m.resource(random(2))
+    total = m.add("ADD", m.add("READ_VARIABLE", handle, dtype="float32", shape=(2,)), m.input((2,)), shape=(2,))
+    m.add("ASSIGN_VARIABLE", handle, y := through_doubles(m, total), outputs=[])
     delegate, ours, theirs = both(m.build(y))
     assert backends(delegate).count("litert") == 2
     for seed in range(3):
