@@ -1,6 +1,6 @@
 """A model that is being edited. It changes only in transactions, each of which leaves it whole or as it was."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,6 +16,7 @@ from ..tflite.shapes import infer
 from ..tflite.writer import as_source
 from .mirror import Mirror
 from .settling import settled
+from .structure import with_ports
 
 # These list tensors or nodes by their positions, or say when each is live.
 _BY_POSITION = ("OfflineMemoryAllocation", "model_control_dependencies")
@@ -64,14 +65,24 @@ class Draft:
         subgraphs = [graph if index == self.entry else each for index, each in enumerate(self.model.subgraphs)]
         self._now = replace(self._now, model=replace(self.model, subgraphs=subgraphs))
 
+    def set_ports(self, inputs: Sequence[int], outputs: Sequence[int]) -> None:
+        """Metadata knows the first subgraph's ports by position, so it holds only while they keep their places."""
+        old = self.graph
+        self.graph = new = with_ports(old, inputs, outputs)
+        kept = new.inputs[: len(old.inputs)] == old.inputs and new.outputs[: len(old.outputs)] == old.outputs
+        if self.entry == 0 and not kept:
+            self._drop_metadata(_OF_PORTS)
+
+    def _drop_metadata(self, *names: str) -> None:
+        metadata = tuple(entry for entry in self.model.metadata if entry[0] not in names)
+        self._now = replace(self._now, model=replace(self.model, metadata=metadata))
+
     def isolate(self) -> None:
         """Make the graph a model of its own, without other signatures or what described the whole model's ports."""
         graph = self.graph
         _, *others = part(self.model.subgraphs, self.entry, range(len(graph.nodes)), graph.inputs, graph.outputs)
-        metadata = tuple(entry for entry in self.model.metadata if entry[0] != _OF_PORTS)
-        self._now = _Version(
-            replace(self.model, subgraphs=[graph, *others], metadata=metadata, archive=b""), 0, frozenset()
-        )
+        self._now = _Version(replace(self.model, subgraphs=[graph, *others], archive=b""), 0, frozenset())
+        self._drop_metadata(_OF_PORTS)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -106,8 +117,7 @@ class Draft:
     def _commit(self, before: Subgraph) -> None:
         self.graph = settled(before, self.model.subgraphs, self.entry, self._survey[1])
         if _plan(self.graph) != _plan(before):
-            metadata = tuple(entry for entry in self.model.metadata if entry[0] not in _BY_POSITION)
-            self._now = replace(self._now, model=replace(self.model, metadata=metadata))
+            self._drop_metadata(*_BY_POSITION)
         if self.mirror:
             self.mirror.show(self._compacted(), self.entry)
         self._is_edited = True

@@ -82,8 +82,7 @@ class Graph:
     @inputs.setter
     def inputs(self, tensors: Iterable[TensorLike]) -> None:
         with self.transaction():
-            graph = self._draft.graph
-            self._draft.graph = structure.with_ports(graph, self._indices(tensors), graph.outputs)
+            self._draft.set_ports(self._indices(tensors), self._draft.graph.outputs)
 
     @property
     def outputs(self) -> MutableSequence[Any]:
@@ -93,8 +92,7 @@ class Graph:
     @outputs.setter
     def outputs(self, tensors: Iterable[TensorLike]) -> None:
         with self.transaction():
-            graph = self._draft.graph
-            self._draft.graph = structure.with_ports(graph, graph.inputs, self._indices(tensors))
+            self._draft.set_ports(self._draft.graph.inputs, self._indices(tensors))
 
     @property
     def metadata(self) -> Mapping[str, bytes]:

@@ -317,6 +317,18 @@ def test_metadata_stays_while_it_holds():
     assert list(Graph(saved(graph.cut(nodes=[0]))).metadata) == kinds[:1]
 
 
+@pytest.mark.parametrize("side", ["inputs", "outputs"])
+def test_metadata_goes_when_ports_change_places(side):
+    m = Model()
+    a, b = m.input((4,)), m.input((4,))
+    m.file.metadata = [schema.MetadataT(name, 0) for name in ("mine", "TFLITE_METADATA")]
+    graph = Graph(m.build(m.add("NEG", m.add("ABS", a, shape=(4,)), shape=(4,)), m.add("NEG", b, shape=(4,))))
+    graph.outputs.append(graph.node(0).output)
+    assert list(Graph(saved(graph)).metadata) == ["mine", "TFLITE_METADATA"]
+    setattr(graph, side, getattr(graph, side)[::-1])
+    assert list(Graph(saved(graph)).metadata) == ["mine"]
+
+
 def test_the_cut_command(command):
     command("cut model.tflite --nodes 0,1 -o head.tflite")
     assert "%5 = FULLY_CONNECTED" in command("cut model.tflite --nodes 2-5 -o middle.tflite").out
