@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from .custom_ops import CustomOp
 from .signature import Tie
@@ -11,6 +11,9 @@ from .target import Target
 
 PassLike = str | Callable[[Any], object]
 """One of our passes or one of MLIR's, in MLIR's syntax, or a function that changes an `mlir.ir.Module`."""
+
+Kernels = Literal["reference", "micro"]
+"""Whose integers a model gives: those of LiteRT's reference kernels, or those of tflite-micro's."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class Options:
     custom_ops: tuple[CustomOp, ...] = ()
     state: tuple[Tie, ...] | bool = False
     """With True, each input is tied to the output of the same name."""
+    rounding: Kernels = "reference"
 
     @cached_property
     def _tunings(self) -> dict[str, Tuning]:

@@ -3,11 +3,11 @@
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast, get_args
 
 from tosajit.dialects.custom_ops import CustomOp, Function
 from tosajit.dialects.errors import InputError
-from tosajit.dialects.options import Options, PassLike, Tuning
+from tosajit.dialects.options import Kernels, Options, PassLike, Tuning
 from tosajit.dialects.records import RecordError, decode
 from tosajit.dialects.target import Target
 
@@ -44,17 +44,24 @@ def checked_options(
     passes: Any = (),
     schedule: Any = None,
     custom_ops: Any = None,
+    rounding: Any = "reference",
     **internal: Any,
 ) -> Options:
     if opt_level not in (0, 1, 2, 3):
         raise InputError(f"opt_level: expected 0, 1, 2 or 3, found {opt_level!r}")
     if not isinstance(signature, str | None):
         raise InputError(f"signature: expected a name, found {signature!r}")
-    listed = checked_passes(passes)
-    tunings = _checked_schedule(schedule)
-    defined = checked_custom_ops(custom_ops)
+    if not isinstance(rounding, str) or rounding not in get_args(Kernels):
+        raise InputError(f"rounding: expected 'reference' or 'micro', found {rounding!r}")
     return Options(
-        target or host(), opt_level, signature, passes=listed, schedule=tunings, custom_ops=defined, **internal
+        target or host(),
+        opt_level,
+        signature,
+        passes=checked_passes(passes),
+        schedule=_checked_schedule(schedule),
+        custom_ops=checked_custom_ops(custom_ops),
+        rounding=cast(Kernels, rounding),
+        **internal,
     )
 
 

@@ -29,6 +29,7 @@ class Settings(TypedDict, total=False):
     signature: str | None
     target: str | Target | None
     cpu: str | None
+    rounding: str
     opt_level: int
     passes: Iterable[PassLike]
     schedule: Schedules | None
@@ -45,6 +46,7 @@ DEFAULTS: Settings = {
     "signature": None,
     "target": None,
     "cpu": None,
+    "rounding": "reference",
     "opt_level": 2,
     "passes": (),
     "schedule": None,
@@ -92,6 +94,7 @@ def options_of(settings: Settings, **internal: Any) -> Options:
         passes=settings["passes"],
         schedule=settings["schedule"],
         custom_ops=settings["custom_ops"],
+        rounding=settings["rounding"],
         state=checked_ties(settings["state"]),
         **internal,
     )

@@ -13,6 +13,7 @@ from tosajit.dialects.errors import NodeSupport, UnsupportedError, require
 from tosajit.dialects.locations import layer_of, named
 from tosajit.dialects.modules import body, create, create_function, erase_unused, operations, set_stage, walk
 from tosajit.dialects.names import node_of
+from tosajit.dialects.options import Kernels, Options
 from tosajit.dialects.signature import TensorInfo
 from tosajit.dialects.tosa import Tensor
 from tosajit.dialects.tosa.tensor import tensor_type
@@ -37,13 +38,13 @@ class TflToTosa(Pass):
     required = True
 
     def run(self, compilation: Compilation) -> None:
-        _lower_in_place(compilation.module, compilation.options.custom_ops)
+        _lower_in_place(compilation.module, compilation.options)
         compilation.is_valid_tosa = True
 
 
-def _lower_in_place(module: ir.Module, custom_ops: Sequence[CustomOp]) -> None:
+def _lower_in_place(module: ir.Module, options: Options) -> None:
     """Lower every node to TOSA 1.0. If some cannot be lowered, the error lists them all and the module is unchanged."""
-    lowered, nodes = try_lowering(module, custom_ops)
+    lowered, nodes = try_lowering(module, options.custom_ops, options.rounding)
     if refused := [node for node in nodes if not node.supported]:
         lines = "".join(f"\n  node {node.index} {node.operator} ({node.name}): {node.reason}" for node in refused)
         raise UnsupportedError(f"{len(refused)} of {len(nodes)} nodes cannot be compiled:{lines}", refused)
@@ -55,7 +56,9 @@ def _lower_in_place(module: ir.Module, custom_ops: Sequence[CustomOp]) -> None:
         set_stage(module, "tosa")
 
 
-def try_lowering(module: ir.Module, custom_ops: Sequence[CustomOp] = ()) -> tuple[ir.Module, list[NodeSupport]]:
+def try_lowering(
+    module: ir.Module, custom_ops: Sequence[CustomOp] = (), rounding: Kernels = "reference"
+) -> tuple[ir.Module, list[NodeSupport]]:
     """A new module with what could be lowered, and the verdict on each node."""
     subgraphs, report = tfl.subgraphs(module), Report()
     with module.context, ir.Location.unknown():
@@ -64,7 +67,7 @@ def try_lowering(module: ir.Module, custom_ops: Sequence[CustomOp] = ()) -> tupl
         with ir.InsertionPoint(lowered.body):
             for index, source in subgraphs.items():
                 if "sym_visibility" not in source.attributes:  # the others are private: only nodes call them
-                    _lower_function(index, subgraphs, callers, report, custom_ops)
+                    _lower_function(index, subgraphs, callers, report, custom_ops, rounding)
     for layer, reason in violations(lowered):
         if (key := node_of(layer or "")) not in report.nodes:
             raise UnsupportedError(f"the lowered model is not valid TOSA: {reason}")
@@ -82,15 +85,15 @@ def _lower_function(
     callers: dict[int, int],
     report: Report,
     custom_ops: Sequence[CustomOp],
+    rounding: Kernels,
 ) -> None:
     source = subgraphs[index]
     parameters, returned = list(body(source).arguments), list(operations(body(source))[-1].operands)
     input_names, output_names = boundary.names(source)
     op = create_function(tfl.function_name(index), ())
     entry = body(op)
-    function = TosaFunction(
-        subgraphs, Variables(entry), report, lower_subgraph, {custom.operator: custom for custom in custom_ops}
-    )
+    defined = {custom.operator: custom for custom in custom_ops}
+    function = TosaFunction(subgraphs, Variables(entry), report, lower_subgraph, defined, rounding)
     with ir.InsertionPoint(entry):
         initialize_from_others(function, index, callers)
         arguments = [_enter(entry, parameter) for parameter in parameters]

@@ -10,6 +10,7 @@ from tosajit.dialects.custom_ops import CustomOp
 from tosajit.dialects.errors import UnsupportedError, require
 from tosajit.dialects.limits import limits, spend
 from tosajit.dialects.modules import body, create, operations
+from tosajit.dialects.options import Kernels
 from tosajit.dialects.tosa import Tensor
 
 from .operands import Operand
@@ -26,6 +27,7 @@ class TosaFunction:
     report: Report
     lower_subgraph: Callable[["TosaFunction", int, Arguments], list[Operand]]
     custom_ops: dict[str, CustomOp]
+    rounding: Kernels
     culprit: str | None = None
     """The refused layer on whose guessed stand-in the node at hand depends, if any."""
     _calls: list[int] = field(default_factory=list)

@@ -23,7 +23,7 @@ _SECOND_FACTORS = {"float32": ("float32", "int8"), "int8": ("int8",), "int16": (
 
 @lowers("FULLY_CONNECTED", types=(*FLOAT, *QUANTIZED))
 def fully_connected(node: Node, x: Operand, weights: Operand, bias: Operand | None = None) -> Tensor:
-    """The reference has a kernel of its own for weights that are stored sparse, and it rounds like a convolution."""
+    """tflite-micro rounds like a convolution. So does the reference's kernel for weights that are stored sparse."""
     require_rank(weights, 2, "weights")
     require_kind(node.option("weights_format", "DEFAULT") == "DEFAULT", "shuffled weights are not supported")
     units, depth = weights.shape
@@ -40,7 +40,7 @@ def fully_connected(node: Node, x: Operand, weights: Operand, bias: Operand | No
     elif x.is_float:
         y = float_dot(node, rows, weights, bias)
     else:
-        rounding = Rounding.DOUBLE if node.option("sparse_weights", False) else Rounding.REAL
+        rounding = Rounding.DOUBLE if node.is_micro or node.option("sparse_weights", False) else Rounding.REAL
         y = weighted_sum(node, pointwise, rows, weights, bias, rounding)
     with node.part("Reshape") if keep and x.rank != 2 else node.op.location:
         return tosa.reshape(y, (*x.shape[:-1], units) if keep else (rows.shape[0], units))

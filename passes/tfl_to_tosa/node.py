@@ -40,6 +40,11 @@ class Node:
         """The user's definition of its operator. That of RELU is not one of a fused activation."""
         return None if self.op.name == "tfl.activation" else self.function.custom_ops.get(self.operator)
 
+    @property
+    def is_micro(self) -> bool:
+        """Whether its integers are to be tflite-micro's, where those differ from the reference's."""
+        return self.function.rounding == "micro"
+
     @cached_property
     def options(self) -> dict[str, Any]:
         return attributes_of(self.op)

@@ -21,7 +21,7 @@ _ROUNDS = 5
 _REST = 0.03  # seconds for the other runtime's workers to stop spinning
 
 
-@takes("input_shapes", "threads", *TUNING, "cache")
+@takes("input_shapes", "threads", "rounding", *TUNING, "cache")
 def bench(
     model: ModelPath,
     settings: Settings,

@@ -27,7 +27,7 @@ def _list_passes(asked: bool) -> None:
         raise typer.Exit
 
 
-@takes("passes", "schedule", "signature", "threads", "target", "cpu", "state", "time_passes")
+@takes("passes", "schedule", "signature", "threads", "target", "cpu", "rounding", "state", "time_passes")
 def opt(
     model: ModelPath,
     settings: Settings,

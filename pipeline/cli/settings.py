@@ -82,6 +82,11 @@ _OPTIONS = {
     "cpu": _Option(
         str | None, _flag("--cpu", metavar="CPU", help="Such as cortex-a76. By default, the target's oldest.")
     ),
+    "rounding": _Option(
+        str,
+        _flag("--rounding", metavar="reference|micro", help="Give the integers of LiteRT, or of tflite-micro."),
+        "reference",
+    ),
     "opt_level": _Option(
         int, _flag("--opt-level", "-O", metavar="N", help="0 gives plain loops, not vector kernels.", min=0, max=3), 2
     ),
@@ -105,8 +110,8 @@ _OPTIONS = {
 }
 
 TUNING = ("opt_level", "passes", "schedule")
-TO_RUN = ("input_shapes", "signature", "threads", *TUNING, "cache")
-FOR_ANY_CPU = ("input_shapes", "signature", "target", "cpu", *TUNING)
+TO_RUN = ("input_shapes", "signature", "threads", "rounding", *TUNING, "cache")
+FOR_ANY_CPU = ("input_shapes", "signature", "target", "cpu", "rounding", *TUNING)
 
 
 def takes(*names: str) -> Callable[[Command], Command]:
