@@ -11,6 +11,7 @@ from tosajit.dialects.errors import InputError, NodeSupport, UnsupportedError
 from tosajit.dialects.options import PassLike
 
 from .backends import checked_backends, with_advice
+from .cache import mapped_source
 from .host import mlir_libraries
 from .host.files import AnyPath, write_file
 from .model import CompiledModel
@@ -49,7 +50,7 @@ def compile(model: Model, *, backends: Sequence[str] = ("jit",), **settings: Unp
         time_passes: Whether to print the time of each pass to standard error.
     """
     backends = checked_backends(backends)
-    request = Request.to_run(model, settings)
+    request = Request.to_run(mapped_source(model) if settings["cache"] else model, settings)
     if request.recipe.options.state and backends != ("jit",):
         raise InputError(f"state: expected the backend jit alone, found {', '.join(backends)}")
     if backends[0] == "jit":
@@ -127,7 +128,7 @@ def save(module: ir.Module | Editable, path: AnyPath, *, format: str | None = No
     if not isinstance(module, Editable):
         write_file(path, encode(module, format))
     elif format == "tflite":
-        write_file(path, read_source(module).content)
+        write_file(path, bytes(read_source(module).content))
     else:
         write_file(path, encode(lower(module) if format == "tosa" else load(module), format))
 

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 Model: TypeAlias = "AnyPath | bytes | bytearray | memoryview | ir.Module | Editable | Source"
 Kind = Literal["tflite", "tosa", "bytecode", "text"]
+Content = bytes | memoryview
+"""A view is of a TFLite file in the cache."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Source:
     """A model's bytes, which later changes to the user's file or module do not reach."""
 
     kind: Kind
-    content: bytes = field(repr=False)
+    content: Content = field(repr=False)
     path: str | None = None
     verified: bool = False
     """Whether MLIR has just written it, from a module that verifies."""
@@ -48,6 +50,15 @@ class Source:
         if self.node_indices:
             digest.update(repr(self.node_indices).encode())
         return digest.hexdigest()
+
+    def with_known(self, **facts: object) -> Source:
+        """The same model with its `digest` or a `memo`. Unlike `replace`, this does not make it read the content."""
+        source = object.__new__(Source)
+        vars(source).update(vars(self), **facts)
+        return source
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"content": bytes(self.content)}
 
     @contextmanager
     def blamed(self) -> Iterator[None]:

@@ -30,7 +30,7 @@ from ..native.code import aligned_bytes
 from . import entries
 from .mapping import mapped
 
-_CAPACITY = 2 << 30
+_CAPACITY = 8 << 30
 _MOST_FILES = 10_000  # a writer looks at each
 _ROOT = 0
 _ABANDONED = 3600  # seconds after which a draft's writer is taken for dead
@@ -73,12 +73,11 @@ def fetch(key: str) -> Any:
 
 
 def _block(place: Path, name: str) -> np.ndarray:
+    """It is checked by reading, so that only the pages that are used join the process."""
     with _opened(place, f"{name}.block") as file:
-        inode = os.fstat(file.fileno()).st_ino
-        block = mapped(file)
-    if entries.name_of(block) != name:
-        raise OSError("the block is damaged")
-    return _blocks.setdefault((name, inode), block)
+        if hashlib.file_digest(file, "sha256").hexdigest() != name:
+            raise OSError("the block is damaged")
+        return _blocks.setdefault((name, os.fstat(file.fileno()).st_ino), mapped(file))
 
 
 @contextmanager
@@ -100,7 +99,7 @@ def store(records: Mapping[str, object]) -> None:
         entry, blocks = entries.encode(each, key)
         files |= {f"{name}.block": block.data for name, block in blocks.items()}
         files[f"{key}.entry"] = memoryview(entry)
-    if (room := _capacity() - sum(map(len, files.values()))) < 0 or (place := folder()) is None:
+    if (room := capacity() - sum(map(len, files.values()))) < 0 or (place := folder()) is None:
         return
     with suppress(OSError):
         mode = 0o755 if _is_for_everyone(place) else 0o700
@@ -130,7 +129,7 @@ def _is_for_everyone(place: Path) -> bool:
     return os.geteuid() == _ROOT and not place.resolve().is_relative_to(home)
 
 
-def _capacity() -> int:
+def capacity() -> int:
     stated = os.environ.get("TOSAJIT_CACHE_BYTES") or str(_CAPACITY)
     if not stated.isdecimal():
         raise InputError(f"TOSAJIT_CACHE_BYTES: expected a number of bytes, found {stated!r}")

@@ -37,7 +37,7 @@ def encode(records: object, key: str) -> tuple[bytes, dict[str, np.ndarray]]:
         if isinstance(value, np.dtype):
             return {"is": "dtype", "name": value.name}
         if isinstance(value, np.ndarray) and len(value) >= LARGE_BLOCK:
-            blocks[name := name_of(value)] = value
+            blocks[name := hashlib.sha256(value.data).hexdigest()] = value
             return {"is": "block", "name": name}
         if isinstance(value, bytes | np.ndarray):
             start = len(buffers)
@@ -50,10 +50,6 @@ def encode(records: object, key: str) -> tuple[bytes, dict[str, np.ndarray]]:
     text += b" " * (-(_HEADER + len(text)) % _ALIGNMENT)
     content = len(text).to_bytes(8, "little") + text + buffers
     return hashlib.sha256(key.encode() + content).digest() + content, blocks
-
-
-def name_of(block: np.ndarray) -> str:
-    return hashlib.sha256(block.data).hexdigest()
 
 
 def decode(entry: np.ndarray, key: str, block: Callable[[str], np.ndarray]) -> Any:

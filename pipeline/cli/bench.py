@@ -39,7 +39,7 @@ def bench(
         note = "To compare with XNNPACK: pip install ai-edge-litert"
     elif source.kind == "tflite":
         try:
-            runtimes["xnnpack"] = _xnnpack(source.content, inputs, threads)
+            runtimes["xnnpack"] = _xnnpack(bytes(source.content), inputs, threads)
         except (ValueError, RuntimeError) as error:
             note = f"LiteRT does not run this model: {error}"
 

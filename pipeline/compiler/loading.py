@@ -56,9 +56,11 @@ def _parse(source: Source, input_shapes: InputShapes) -> ir.Module:
     from ..formats.probe import refuse_fatal
     from ..formats.producers import adopt
 
-    if source.kind == "text" and is_abridged(source.content.decode()):
+    content = bytes(source.content)
+    if source.kind == "text" and is_abridged(content.decode()):
         raise ModelError("expected whole IR, found its constants elided: write it with `tosajit lower -o FILE`")
-    content = tosa_files.deserialize(source.content) if source.kind == "tosa" else source.content
+    if source.kind == "tosa":
+        content = tosa_files.deserialize(content)
     if source.kind != "bytecode":
         content = tosa_files.without_draft_defaults(content)
     if input_shapes or not source.verified:

@@ -32,7 +32,7 @@ def encode(module: ir.Module, format: str) -> bytes:
     if format == "tflite":
         from ..tflite.exporter import export
 
-        return export(module).content
+        return bytes(export(module).content)
     if format == "tosa":
         from .tosa_files import serialize
 

@@ -13,6 +13,7 @@ from tosajit.dialects.errors import Error, ExecutionError, InputError
 from tosajit.dialects.signature import Signature
 
 from ..backends import HELD_BY_LITERT, USE_DELEGATE
+from ..cache import mapped_source
 from ..model import Runner
 from ..options import checked_passes, checked_shapes, checked_threads
 from ..request import DEFAULTS, refuse_unknown
@@ -79,7 +80,8 @@ class Interpreter:
         refuse_unknown("Interpreter", options.keys() - {"backends", *DEFAULTS.keys() - {"state"}})
         options |= {"threads": threads, "passes": checked_passes(options.get("passes"))}
 
-        source = read_source(model_content if model_path is None else model_path)
+        read = mapped_source if options.get("cache", True) else read_source
+        source = read(model_content if model_path is None else model_path)
         file = ModelFile(source, experimental_preserve_all_tensors, options)
         self._subgraphs = [Tensors(file, index) for index in range(len(file.outlines))]
         self._signatures = {s.key: (s, tensors) for tensors in self._subgraphs for s in tensors.outline.signatures}

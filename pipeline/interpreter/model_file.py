@@ -25,7 +25,7 @@ class ModelFile:
                 from ..compiler.loading import as_tflite
 
                 source = as_tflite(source)
-        self._source = replace(source, memo={})
+        self._source = source.with_known(memo={})
         self._keep_all = keep_all
         self._options = options
         self.outlines = self._outlines()

@@ -14,13 +14,15 @@ from flatbuffers.table import Table
 
 from tosajit.dialects.errors import ModelError
 
+from ..sources import Content
+
 # Fields and enumerators of metadata_schema.fbs, for which no small package has accessors.
 _SUBGRAPHS, _INPUTS, _OUTPUTS, _PROCESS_UNITS, _FILES = 3, 2, 3, 4, 6
 _NORMALIZATION, _AXIS_LABELS = 1, 2
 _LARGEST_LABELS = 1 << 26
 
 
-def normalization(content: bytes, position: int) -> tuple[list[float], list[float]] | None:
+def normalization(content: Content, position: int) -> tuple[list[float], list[float]] | None:
     """The mean and the standard deviation for an input's pixels."""
     with _reading():
         for tensor in _tensors(content, _INPUTS)[position : position + 1]:
@@ -31,7 +33,7 @@ def normalization(content: bytes, position: int) -> tuple[list[float], list[floa
     return None
 
 
-def label_files(content: bytes) -> Iterator[tuple[int | None, str, bytes]]:
+def label_files(content: Content) -> Iterator[tuple[int | None, str, bytes]]:
     """The output that each packed label file is for, its name and its bytes. Without metadata its name must tell."""
     if not zipfile.is_zipfile(stream := io.BytesIO(content)):
         return
@@ -56,7 +58,7 @@ def _reading() -> Iterator[None]:
         raise ModelError("the model's metadata is damaged: give --labels, --mean and --std yourself") from None
 
 
-def _tensors(content: bytes, side: int) -> list[Any]:
+def _tensors(content: Content, side: int) -> list[Any]:
     model = schema.Model.GetRootAs(content, 0)
     for entry in map(model.Metadata, range(model.MetadataLength())):
         if entry.Name() == b"TFLITE_METADATA" and (buffer := model.Buffers(entry.Buffer())).DataLength():

@@ -16,7 +16,7 @@ from tosajit.dialects.errors import Error, ModelError
 from tosajit.dialects.limits import budget, limits, spend, spend_briefly
 from tosajit.dialects.signature import Quantization, Signature
 
-from ..sources import Source
+from ..sources import Content, Source
 from . import extras, newer, packing
 from .dataflow import check_dataflow
 from .options import enumerators, has_unread_options, read_options
@@ -91,7 +91,7 @@ def _positions(tensors: tuple[int, ...]) -> dict[int, int]:
 
 
 class _Reader:
-    def __init__(self, content: bytes, lossless: bool) -> None:
+    def __init__(self, content: Content, lossless: bool) -> None:
         self.content = content
         self.lossless = lossless
         self.model = schema.Model.GetRootAs(content, 0)
@@ -128,7 +128,7 @@ class _Reader:
                     ],
                     "signature_order": self.each("signature", count, get, lambda s: _text(s.SignatureKey())),
                 }
-                archive = extras.archive_of(self.content)
+                archive = extras.archive_of(bytes(self.content))
         except (ModelError, zipfile.BadZipFile, NotImplementedError):
             return Model(graphs, extras={"unread": "its metadata, which is damaged,"})
         return Model(graphs, tuple(metadata), archive, {name: value for name, value in found.items() if value})
