@@ -26,6 +26,11 @@ class Dot(StrEnum):
     SDOT = "sdot", 4, I8, I32
     SMMLA = "smmla", 8, I8, I32, 1, False, 2
     MUL64 = "mul64", 1, I32, I64, 2
+    MLA = "mla", 1, I8, I32
+    SMLAD = "smlad", 2, I16, I32
+    SMLAD_BYTES = "smlad_bytes", 4, I8, I32  # two of them, on the even and the odd bytes of a word
+    VMLADAVA = "vmladava", 16, I8, I32
+    VMLADAVA_WORDS = "vmladava_words", 8, I16, I32
 
     group: int
     operand: Element
@@ -62,6 +67,18 @@ class Dot(StrEnum):
         """The primitive to use where there is no second row to pair with."""
         return Dot.SDOT if self is Dot.SMMLA else self
 
+    @property
+    def is_scalar(self) -> bool:
+        """Whether it takes a whole register of each operand, and gives one sum in a general register."""
+        return self in (Dot.SMLAD, Dot.SMLAD_BYTES, Dot.VMLADAVA, Dot.VMLADAVA_WORDS)
+
+    @property
+    def for_channels(self) -> Dot:
+        """The primitive to use where neighbours in memory belong to different sums, as in a depthwise convolution."""
+        if self.is_scalar:
+            return Dot.MLA if self.operand is I8 else Dot.SMLAL
+        return self.for_one_row
+
 
 @dataclass(frozen=True)
 class VectorUnit:
@@ -70,6 +87,8 @@ class VectorUnit:
     needs: Features = ()
     byte_dots: Mapping[str, Dot] = field(default_factory=dict)
     """Primitives for 8-bit operands by the feature that each needs, best first."""
+    word_dot: Dot | None = None
+    """In place of its instruction set's."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +116,8 @@ class InstructionSet:
     """Passes of LLVM's code generator that cost more time than they gain."""
     relax: str = ""
     """The LLVM instruction that a spinning thread runs between looks."""
+    is_microcontroller: bool = False
+    """Whether it runs without an operating system, in little memory, with indices of 32 bits."""
 
     @property
     def features(self) -> set[str]:
@@ -135,13 +156,20 @@ X86_64 = InstructionSet(
     relax="call void @llvm.x86.sse2.pause()",
 )
 
+_DOTPROD = ("neon", "dotprod")
+_I8MM = (*_DOTPROD, "i8mm")
+
 AARCH64 = InstructionSet(
     name="aarch64",
     triple="aarch64-linux-gnu",
     cpus={
         **dict.fromkeys(("generic", "cortex-a53", "cortex-a57", "cortex-a72"), ("neon",)),
-        **dict.fromkeys(("cortex-a55", "cortex-a76", "cortex-a78", "neoverse-n1"), ("neon", "dotprod")),
-        **dict.fromkeys(("neoverse-v1", "neoverse-n2", "neoverse-v2"), ("neon", "dotprod", "i8mm")),
+        **dict.fromkeys(("cortex-a35", "cortex-a73", "apple-a7", "apple-a12"), ("neon",)),
+        **dict.fromkeys(("cortex-a55", "cortex-a75", "cortex-a76", "cortex-a77", "cortex-a78"), _DOTPROD),
+        **dict.fromkeys(("cortex-x1", "neoverse-n1", "apple-a13", "apple-a14", "apple-m1"), _DOTPROD),
+        **dict.fromkeys(("cortex-a510", "cortex-a520", "cortex-a710", "cortex-a720"), _I8MM),
+        **dict.fromkeys(("neoverse-v1", "neoverse-n2", "neoverse-v2"), _I8MM),
+        **dict.fromkeys(("apple-a15", "apple-a16", "apple-a17", "apple-m2", "apple-m3", "apple-m4"), _I8MM),
     },
     units=(VectorUnit(128, 32, byte_dots={"i8mm": Dot.SMMLA, "dotprod": Dot.SDOT}),),
     word_dot=Dot.SMLAL,
@@ -160,4 +188,27 @@ ARMV7 = InstructionSet(
     by_lane=True,
 )
 
-INSTRUCTION_SETS = {each.name: each for each in (X86_64, AARCH64, ARMV7)}
+# Without Helium, a vector is one general register.
+_HELIUM = VectorUnit(128, 8, ("mve",), {"mve": Dot.VMLADAVA}, Dot.VMLADAVA_WORDS)
+_DSP = VectorUnit(32, 14, ("dsp",), {"dsp": Dot.SMLAD_BYTES}, Dot.SMLAD)
+_THUMB2 = VectorUnit(32, 14, (), {"thumb2": Dot.MLA})
+_THUMB1 = VectorUnit(32, 8, (), {"strict-align": Dot.MLA})
+
+
+def _cortex_m(triple: str, cpus: tuple[str, ...], features: Features, *units: VectorUnit) -> InstructionSet:
+    """Many chips lack the double precision that LLVM assumes for their core."""
+    named = dict.fromkeys(cpus, features)
+    name = triple.partition("-")[0]
+    return InstructionSet(name, triple, named, units, Dot.SMLAL, False, unused=("fp64",), is_microcontroller=True)
+
+
+CORTEX_M = (
+    _cortex_m("thumbv6m-none-eabi", ("cortex-m0plus", "cortex-m0"), ("strict-align",), _THUMB1),
+    _cortex_m("thumbv7m-none-eabi", ("cortex-m3",), ("thumb2",), _THUMB2),
+    _cortex_m("thumbv7em-none-eabihf", ("cortex-m4", "cortex-m7"), ("dsp",), _DSP),
+    _cortex_m("thumbv8m.base-none-eabi", ("cortex-m23",), ("strict-align",), _THUMB1),
+    _cortex_m("thumbv8m.main-none-eabihf", ("cortex-m33",), ("dsp",), _DSP),
+    _cortex_m("thumbv8.1m.main-none-eabihf", ("cortex-m55", "cortex-m85"), ("dsp", "mve"), _HELIUM, _DSP),
+)
+
+INSTRUCTION_SETS = {each.name: each for each in (X86_64, AARCH64, ARMV7, *CORTEX_M)}

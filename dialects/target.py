@@ -33,6 +33,8 @@ class Target:
     """What LLVM must not use, although the CPU's name may imply it."""
     l1_bytes: int = 32 << 10
     l2_bytes: int = 512 << 10
+    small_memory: bool = False
+    """Whether memory comes before speed: weights keep their width, strips are low, and results overwrite inputs."""
 
     @staticmethod
     def of(triple: str, cpu: str, features: Features, lacks: Features = ()) -> Target:
@@ -40,22 +42,29 @@ class Target:
         instructions = instruction_set_of(triple)
         unit = next(unit for unit in instructions.units if set(unit.needs) <= set(features))
         byte_dots = [dot for feature, dot in unit.byte_dots.items() if feature in features]
+        word_dot = unit.word_dot or instructions.word_dot
         return Target(
             triple=triple,
             cpu=cpu,
             features=features,
             vector_bits=unit.bits,
             registers=unit.registers,
-            byte_dot=byte_dots[0] if byte_dots else instructions.word_dot,
-            word_dot=instructions.word_dot,
+            byte_dot=byte_dots[0] if byte_dots else word_dot,
+            word_dot=word_dot,
             by_lane=instructions.by_lane,
             lacks=tuple(sorted({*lacks, *instructions.unused})),
             widens_freely=cpu in instructions.converting_freely,
+            small_memory=instructions.is_microcontroller,
         )
 
     @property
     def instruction_set(self) -> InstructionSet:
         return instruction_set_of(self.triple)
+
+    @property
+    def alignment(self) -> int:
+        """Of buffers, in bytes: a cache line, or where memory is small, the widest element."""
+        return 8 if self.small_memory else 64
 
     @property
     def converts_half(self) -> bool:
@@ -81,7 +90,11 @@ class Target:
         return Dot.PMADDUBSW if self.byte_dot is Dot.PMADDWD and bits < 8 else self.byte_dot
 
     def lanes(self, element: Element) -> int:
-        return self.vector_bits // (8 * element.bytes)
+        return max(self.vector_bits // (8 * element.bytes), 1)
+
+    def sums(self, dot: Dot) -> int:
+        """The lanes of one accumulator."""
+        return 1 if dot.is_scalar else self.lanes(dot.accumulator)
 
 
 def instruction_set_of(triple: str) -> InstructionSet:

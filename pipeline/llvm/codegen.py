@@ -94,4 +94,4 @@ class Unit:
 def llvm_triple(target: Target) -> str:
     """With the vendor, without which LLVM would misread the rest."""
     parts = target.triple.split("-")
-    return "-".join([parts[0], "unknown", *parts[1:]]) if parts[1] == "linux" else target.triple
+    return "-".join([parts[0], "unknown", *parts[1:]]) if parts[1] in ("linux", "none") else target.triple
