@@ -43,6 +43,10 @@ class Options:
     profiled: bool = False
     exported: str | None = None
     """The prefix of the C functions, if the object code is for a C program."""
+    shared: bool = False
+    """Whether that code is for a shared library, which checks the CPU that it finds itself on."""
+    most_threads: int = 1
+    """How many that code may start."""
     passes: tuple[PassLike, ...] = ()
     schedule: tuple[tuple[str, Tuning], ...] = ()
     """By layer name."""
