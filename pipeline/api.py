@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack, cast
+from typing import TYPE_CHECKING, Any, Unpack, cast, overload
 
 from tosajit.dialects.errors import InputError, NodeSupport, UnsupportedError
 from tosajit.dialects.options import PassLike
@@ -18,13 +18,17 @@ from .model import CompiledModel
 from .options import CustomOps, InputShapes, checked_shapes
 from .request import Request, Settings, options_of, takes_settings, watch_of
 from .sources import Editable, Model, read_source
+from .tools.peers import Peer, peer_of
 
 if TYPE_CHECKING:
     from mlir import ir
     from numpy.typing import ArrayLike
 
+    from .tools.accuracy import Accuracy
     from .tools.comparison import Comparison
+    from .tools.inputs import Scaling
     from .tools.profiling import Profile
+    from .tools.samples import Inputs
 
 
 @takes_settings()
@@ -203,24 +207,56 @@ def profile(
     return measure(Request.to_run(model, settings, profiled=True).compiled(), inputs, seconds)
 
 
+@overload
+def compare(  # type: ignore[overload-overlap] # a peer's name is also a `str`
+    model: Model,
+    inputs: Inputs = None,
+    *,
+    against: Peer = "reference",
+    tolerance: float = 1e-4,
+    mean: Scaling = None,
+    std: Scaling = None,
+    **settings: Unpack[Settings],
+) -> Comparison: ...
+@overload
+def compare(
+    model: Model,
+    inputs: Inputs = None,
+    *,
+    against: Model,
+    mean: Scaling = None,
+    std: Scaling = None,
+    **settings: Unpack[Settings],
+) -> Accuracy: ...
 @takes_settings(without=("state",))
 def compare(
     model: Model,
-    inputs: Sequence[ArrayLike] | None = None,
+    inputs: Inputs = None,
     *,
-    against: str = "reference",
+    against: Model = "reference",
     tolerance: float = 1e-4,
+    mean: Scaling = None,
+    std: Scaling = None,
     **settings: Unpack[Settings],
-) -> Comparison:
-    """Each node's result beside that of LiteRT's `reference` or `xnnpack` kernels, on `inputs` or on seeded values.
+) -> Comparison | Accuracy:
+    """Each node's result beside that of LiteRT's kernels, or beside that of the float model that it was made from.
 
-    Integers must be equal, and floats within `tolerance` times the tensor's largest magnitude. The settings are those
-    of `compile`, so `passes` run on our side.
+    Args:
+        inputs: An array for each input, which may hold a batch; an iterable of such samples; or files or a folder.
+            By default, seeded values.
+        against: `reference` or `xnnpack`, for a `Comparison` with those kernels. Or a float model, for an `Accuracy`.
+        tolerance: Beside LiteRT, integers must be equal, and floats within this times the tensor's largest magnitude.
+        mean, std: A picture's pixels become (pixel - mean) / std.
+        settings: Those of `compile`, so `passes` run on `model` alone.
     """
     mlir_libraries.load()
-    from .tools import comparison
+    from .tools import comparison, noise
+    from .tools.samples import Samples
 
-    return comparison.compare(Request.to_run(model, settings), inputs, against, tolerance)
+    request, samples = Request.to_run(model, settings), Samples(inputs, mean, std)
+    if peer := peer_of(against):
+        return comparison.compare(request, samples, peer, tolerance)
+    return noise.measure(request, against, samples)
 
 
 @takes_settings(without=("state", "dump_dir", "time_passes"))

@@ -1,5 +1,6 @@
 """The arguments that several commands take."""
 
+import math
 import re
 from collections.abc import Iterable
 from dataclasses import fields
@@ -17,7 +18,9 @@ ModelPath = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Inputs = Annotated[
     list[Path] | None,
-    typer.Option("--input", "-i", metavar="FILE...", readable=False, help="As .npy, .npz, pictures or raw bytes."),
+    typer.Option(
+        "--input", "-i", metavar="FILE...", readable=False, help="As .npy, .npz, pictures or raw bytes, or a folder."
+    ),
 ]
 MoreInputs = Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="", readable=False)]
 Mean = Annotated[
@@ -36,6 +39,23 @@ def input_paths(inputs: list[Path] | None, more: list[Path] | None) -> list[Path
     return [*(inputs or ()), *(more or ())]
 
 
+def parse_scaling(mean: str | None, std: str | None) -> tuple[list[float] | None, list[float] | None]:
+    means, deviations = _numbers(mean, "--mean"), _numbers(std, "--std")
+    if deviations and 0 in deviations:
+        raise typer.BadParameter("expected a number other than 0", param_hint="--std")
+    return means, deviations
+
+
+def _numbers(text: str | None, option: str) -> list[float] | None:
+    try:
+        numbers = None if text is None else [float(word) for word in text.split(",")]
+    except ValueError:
+        numbers = [math.nan]
+    if not all(map(math.isfinite, numbers or ())):
+        raise typer.BadParameter(f"expected 127.5 or 123.7,116.3,103.5 or the like, found {text!r}", param_hint=option)
+    return numbers
+
+
 def parse_names(given: list[str] | None) -> list[str] | None:
     """An option that may be repeated, or hold a list with commas."""
     return [name for text in given for name in text.replace(",", " ").split()] if given else None
@@ -51,6 +71,7 @@ def set_limits(given: list[str] | None) -> None:
 
 
 def protect(sources: Iterable[Path], output: Path | None) -> None:
-    """Refuse to write over a file that the command reads."""
-    if output and output.is_file() and any(source.exists() and source.samefile(output) for source in sources):
+    """Refuse to write over a file that the command reads, by its name or in a folder."""
+    files = (file for source in sources for file in (source.rglob("*") if source.is_dir() else [source]))
+    if output and output.is_file() and any(file.exists() and file.samefile(output) for file in files):
         raise InputError(f"expected another file for the output, found '{output}', which this command reads")

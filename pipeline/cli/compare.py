@@ -1,15 +1,14 @@
 """`tosajit compare`."""
 
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from .. import api
 from ..request import Settings
-from ..sources import read_source
+from ..tools.peers import peer_of
 from .arguments import (
     Inputs,
     Json,
@@ -18,13 +17,11 @@ from .arguments import (
     MoreInputs,
     Std,
     input_paths,
+    parse_scaling,
     protect,
 )
-from .inputs import InputReader
-from .output import print_json, print_table, printable
+from .output import print_json, print_table, printable, warnings_as_notes
 from .settings import TO_RUN, takes
-
-Peer = StrEnum("Peer", ["reference", "xnnpack"])
 
 
 @takes(*TO_RUN)
@@ -33,7 +30,10 @@ def compare(
     settings: Settings,
     more: MoreInputs = None,
     inputs: Inputs = None,
-    against: Annotated[Peer, typer.Option(help="Which of LiteRT's kernels to compare with.")] = Peer.reference,
+    against: Annotated[
+        str,
+        typer.Option(metavar="KERNELS|FLOAT.tflite", help="LiteRT's `reference` or `xnnpack`, or the float original."),
+    ] = "reference",
     tolerance: Annotated[
         float, typer.Option(min=0, metavar="T", help="For floats, as a share of the tensor's largest magnitude.")
     ] = 1e-4,
@@ -45,18 +45,26 @@ def compare(
     mean: Mean = None,
     std: Std = None,
 ) -> None:
-    """Compare each node's result with LiteRT's, on given or seeded inputs. Exit with 1 if any differs."""
-    source = read_source(model)
+    """Compare each node's result with LiteRT's, or with the float model's to see where quantization loses accuracy.
+
+    Inputs may be a batch or a folder, and are seeded by default. Beside LiteRT, exit with 1 if any node differs.
+    """
     paths = input_paths(inputs, more)
     if save_first:
+        if not peer_of(against):
+            raise typer.BadParameter("it is for a comparison with LiteRT", param_hint="--save-first")
         protect([model, *paths], save_first)
         protect([model, *paths], save_first.parent / f"{save_first.stem}.npz")
-    arrays = InputReader(source, api.compile(source, **settings), mean, std).read(paths) if paths else None
-    result = api.compare(source, arrays, against=against.value, tolerance=tolerance, **settings)
+    means, deviations = parse_scaling(mean, std)
+    keywords: dict[str, Any] = {"against": against, "tolerance": tolerance, "mean": means, "std": deviations}
+    with warnings_as_notes():
+        result = api.compare(model, paths or None, **keywords, **settings)
     if json:
         print_json(result.to_dict())
     else:
         print_table(*result._table())
+    if not peer_of(against):
+        return
     if save_first and result.first:
         written = " and ".join(map(str, result.save_first(save_first)))
         print(printable(f"wrote {written}"), file=sys.stderr)

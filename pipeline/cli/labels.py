@@ -11,7 +11,7 @@ from tosajit.dialects.errors import Error, InputError
 from tosajit.dialects.signature import TensorInfo
 
 from ..sources import Source, decode_text
-from .arrays import read_bytes
+from ..tools.arrays import read_bytes
 from .output import print_note
 
 Labels = dict[int, str]

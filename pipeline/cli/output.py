@@ -2,7 +2,9 @@
 
 import json
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from ..tools.tables import UNBOUNDED, Table, printable
 
@@ -14,6 +16,15 @@ def print_table(headings: Sequence[str], rows: Sequence[Sequence[object]], notes
 
 def print_note(text: str) -> None:
     print(printable(f"note: {text}"), file=sys.stderr)
+
+
+@contextmanager
+def warnings_as_notes() -> Iterator[None]:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        yield
+    for warning in caught:
+        print_note(str(warning.message))
 
 
 def print_json(value: object) -> None:

@@ -1,7 +1,6 @@
 """`tosajit run`."""
 
 import sys
-import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated
@@ -17,6 +16,9 @@ from .. import api
 from ..model import CompiledModel
 from ..request import Settings
 from ..sources import read_source
+from ..tools.arrays import write_outputs
+from ..tools.inputs import InputReader, files_in
+from ..tools.progress import progress_bar
 from .arguments import (
     Backends,
     Inputs,
@@ -26,12 +28,11 @@ from .arguments import (
     Std,
     input_paths,
     parse_names,
+    parse_scaling,
     protect,
 )
-from .arrays import write_outputs
-from .inputs import InputReader, files_in
 from .labels import Labels, classes_of, find_labels, top_classes
-from .output import print_note, printable
+from .output import printable, warnings_as_notes
 from .settings import TO_RUN, takes
 
 Results = Sequence[np.ndarray]
@@ -58,12 +59,9 @@ def run(
     paths = files_in(folder) if folder else paths
     protect([model, *paths, *filter(None, [labels])], output)
     source = read_source(model)
-    with warnings.catch_warnings(record=True) as fallbacks:
-        warnings.simplefilter("always", UserWarning)
+    with warnings_as_notes():
         compiled = api.compile(source, backends=parse_names(backends) or ("jit",), **settings)
-    for fallback in fallbacks:
-        print_note(str(fallback.message))
-    reader = InputReader(source, compiled, mean, std)
+    reader = InputReader(source, compiled, *parse_scaling(mean, std))
     classes = find_labels(labels, source, compiled.outputs)
     if top and not classes:
         classes = {i: {} for i, info in enumerate(compiled.outputs) if classes_of(info)}
@@ -103,17 +101,9 @@ def _run_folder(
     summary: Callable[[Results], str],
 ) -> None:
     """Each file is a run of its own. One that fails is named, and does not cost the others their results."""
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    shown = sys.stderr.isatty()
-    shared = sys.stdout.isatty()
     names = []
     kept = []
-    with Progress(
-        *columns, console=Console(stderr=True), transient=True, disable=not shown, redirect_stdout=shared
-    ) as bar:
+    with progress_bar() as bar:
         for path in bar.track(paths, description="Running"):
             try:
                 model.reset()

@@ -1,14 +1,14 @@
 """Each node's result beside LiteRT's."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import reduce
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from tosajit.dialects.custom_ops import CustomOp
 from tosajit.dialects.errors import ExecutionError, InputError
@@ -22,14 +22,17 @@ from ..compiler import driver
 from ..compiler.loading import as_tflite, load_module
 from ..host.extras import require_extra
 from ..host.files import AnyPath
+from ..model import CompiledModel
 from ..options import Watch
+from ..recipe import Recipe
 from ..request import Request
 from ..tflite import reader
 from ..tflite.editing import callees, reads
-from ..tflite.records import Subgraph
+from ..tflite.records import Node, Subgraph
 from .case import Case
+from .peers import PEERS
+from .samples import Samples, stored
 from .tables import Table, Tabular
-from .timing import sample_inputs
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,7 @@ class Comparison(Tabular):
         return Table([">Node", "Operator", "Layer", ">Values", ">Differ", ">By at most"], rows, [self._verdict()])
 
     def _verdict(self) -> str:
-        peer = "XNNPACK" if self.against == "xnnpack" else "LiteRT's reference kernels"
+        peer = PEERS[self.against]
         if first := self.first:
             amount = f"{first.differing:,} of {first.values:,} values, by at most {first.largest:.3g}"
             return f"The first node that differs from {peer} is {first.index} {first.operator} ({first.name}): {amount}"
@@ -107,75 +110,113 @@ class _Distance(NamedTuple):
     largest: float
 
 
+_Tensors = dict[int, np.ndarray]
 _DIFFERING = attrgetter("differing", "largest")
 
 
-def compare(request: Request, inputs: Sequence[ArrayLike] | None, against: str, tolerance: float) -> Comparison:
-    if against not in ("reference", "xnnpack"):
-        raise InputError(f"against: expected 'reference' or 'xnnpack', found {against!r}")
+def compare(request: Request, samples: Samples, against: str, tolerance: float) -> Comparison:
     if not (isinstance(tolerance, int | float) and tolerance >= 0):
         raise InputError(f"tolerance: expected a number of 0 or more, found {tolerance!r}")
     require_extra("litert", "compare")
     source = as_tflite(request.recipe.source)
-    recipe = replace(request.recipe, source=source)
-    request = replace(request, recipe=recipe)
-    signature = recipe.options.signature
-    module = load_module(source, recipe.input_shapes, signature)
-    subgraph = entry_of(module, signature)[0]
+    request = replace(request, recipe=replace(request.recipe, source=source))
     graphs = reader.read(source).subgraphs
-    graph = graphs[subgraph]
-    edits, rest = split_at_tosa(recipe.options.passes)
-    driver.run_passes(module, replace(recipe.options, passes=edits))
-    model = replace(request, recipe=recipe.for_module(module, passes=rest)).compiled()
-    arrays = sample_inputs(model.inputs) if inputs is None else model._checked(inputs, {})
+    with Child(graphs) as peer:
+        comparer = _Comparer(request, peer, against, tolerance)
+        return reduce(
+            _merged, (comparer.compare(stored(x, comparer.model)) for x in samples.each(source, comparer.model))
+        )
 
-    # XNNPACK takes a layer only if its weights are constant, which they no longer are once they are an output.
-    hidden = _computed_constants(graph) if against == "xnnpack" else set()
-    tensors = [t for node in graph.nodes for t in node.outputs if graph.tensors[t].dtype in ARRAYS and t not in hidden]
-    with Child(graphs) as litert:
-        lacking = _lacking(litert, graphs, subgraph, recipe.options.custom_ops)
-        given = _results_of(lacking, graph, request, arrays)
-        kept = tuple(index for index in range(len(graph.nodes)) if index not in lacking)
 
-        def theirs(tensors: Iterable[int]) -> dict[int, np.ndarray]:
-            wanted = tuple(dict.fromkeys(t for t in tensors if t not in given))
-            excerpt = Excerpt(subgraph, kept, (*graph.inputs, *given), wanted, against == "xnnpack")
-            results = litert.run_litert(excerpt, [*arrays, *given.values()]) if wanted else []
-            return dict(zip(wanted, results, strict=True))
+class _Comparer:
+    """Both sides, ready to run. Each sample starts from the variables' first values."""
 
-        ends = given | theirs(graph.outputs)
-        inner = theirs(tensors)
+    def __init__(self, request: Request, peer: Child, against: str, tolerance: float) -> None:
+        self.peer, self.against, self.tolerance = peer, against, tolerance
+        recipe = request.recipe
+        signature = recipe.options.signature
+        module = load_module(recipe.source, recipe.input_shapes, signature)
+        self.subgraph = entry_of(module, signature)[0]
+        self.graph = graph = peer.graphs[self.subgraph]
+        self.edits, rest = split_at_tosa(recipe.options.passes)
+        driver.run_passes(module, replace(recipe.options, passes=self.edits))
+        self.model = replace(request, recipe=recipe.for_module(module, passes=rest)).compiled()
 
-    tapped = tap_nodes(module, subgraph, signature)
-    ours = defaultdict(list)
-    if tapped:
-        storing = Request(recipe.for_module(module, passes=rest), request.threads, Watch()).compiled()
-        for index, result in zip(tapped, storing(*arrays), strict=True):
+        def unwatched(recipe: Recipe) -> CompiledModel:
+            return Request(recipe, request.threads, Watch()).compiled()
+
+        self.lacking = _lacking(peer, self.subgraph, recipe.options.custom_ops)
+        self.stand_in = unwatched(recipe.tapped([graph.nodes[i].index for i in self.lacking])) if self.lacking else None
+        """It gives our results of the nodes that the peer lacks, so that the peer can go on from them."""
+        self.tapped = tap_nodes(module, self.subgraph, signature)
+        self.storing = unwatched(recipe.for_module(module, passes=rest)) if self.tapped else None
+
+        # XNNPACK takes a layer only if its weights are constant, which they no longer are once they are an output.
+        hidden = _computed_constants(graph) if against == "xnnpack" else set()
+        results = (tensor for node in graph.nodes for tensor in node.outputs)
+        self.inner = [tensor for tensor in results if graph.tensors[tensor].dtype in ARRAYS and tensor not in hidden]
+
+    def compare(self, arrays: Sequence[np.ndarray]) -> Comparison:
+        graph = self.graph
+        lacked = (tensor for position in self.lacking for tensor in graph.nodes[position].outputs)
+        given = dict(zip(lacked, _run(self.stand_in, arrays), strict=True))
+        ends = given | self._theirs(graph.outputs, arrays, given)
+        inner = self._theirs(self.inner, arrays, given)
+        ours = defaultdict(list)
+        for index, result in zip(self.tapped, _run(self.storing, arrays), strict=True):
             ours[index].append(result)
 
-    nodes = []
-    for node in graph.nodes:
-        index, operator = node.index, node.code
-        own = [inner[t] for t in node.outputs if t in inner]
-        if edits:
-            absorbed = [inner[t] for t in _absorbed(graph, index, ours) if t in inner]
-            distances = _closest(ours.get(index, []), own + absorbed, tolerance)[: len(own)]
+        nodes = tuple(self._difference(node, ours, inner) for node in graph.nodes)
+        outputs = tuple(
+            Difference(i, None, graph.tensors[tensor].name, *_distance(result, ends[tensor], self.tolerance))
+            for i, (tensor, result) in enumerate(zip(graph.outputs, _run(self.model, arrays), strict=True))
+        )
+        first = next((position for position, node in enumerate(nodes) if node.differing), None)
+        values = dict(zip(graph.inputs, arrays, strict=True)) | given | inner
+        case = None if first is None else Case.of(self.peer.graphs, self.subgraph, first, values)
+        return Comparison(self.against, nodes, outputs, case)
+
+    def _theirs(self, tensors: Iterable[int], arrays: Sequence[np.ndarray], given: _Tensors) -> _Tensors:
+        wanted = tuple(dict.fromkeys(tensor for tensor in tensors if tensor not in given))
+        kept = tuple(position for position in range(len(self.graph.nodes)) if position not in self.lacking)
+        excerpt = Excerpt(self.subgraph, kept, (*self.graph.inputs, *given), wanted, self.against == "xnnpack")
+        results = self.peer.run_litert(excerpt, [*arrays, *given.values()]) if wanted else []
+        return dict(zip(wanted, results, strict=True))
+
+    def _difference(self, node: Node, ours: Mapping[int, Sequence[np.ndarray]], theirs: _Tensors) -> Difference:
+        results = ours.get(node.index, [])
+        own = [theirs[tensor] for tensor in node.outputs if tensor in theirs]
+        if self.edits:
+            absorbed = [theirs[tensor] for tensor in _absorbed(self.graph, node.index, ours) if tensor in theirs]
+            distances = _closest(results, own + absorbed, self.tolerance)[: len(own)]
         else:
-            distances = [_distance(*pair, tolerance) for pair in zip(ours.get(index, []), own, strict=False)]
-        name = layer_name(layer_type(operator), index, subgraph)
-        nodes.append(Difference(index, operator, name, *_total(distances)))
-    outputs = [
-        Difference(i, None, graph.tensors[tensor].name, *_distance(result, ends[tensor], tolerance))
-        for i, (tensor, result) in enumerate(zip(graph.outputs, model(*arrays), strict=True))
-    ]
-    first = next((position for position, node in enumerate(nodes) if node.differing), None)
-    values = dict(zip(graph.inputs, arrays, strict=True)) | given | inner
-    case = None if first is None else Case.of(graphs, subgraph, first, values)
-    return Comparison(against, tuple(nodes), tuple(outputs), case)
+            distances = [_distance(*pair, self.tolerance) for pair in zip(results, own, strict=False)]
+        name = layer_name(layer_type(node.code), node.index, self.subgraph)
+        return Difference(node.index, node.code, name, *_total(distances))
 
 
-def _lacking(litert: Child, graphs: Sequence[Subgraph], subgraph: int, custom_ops: Sequence[CustomOp]) -> list[int]:
+def _run(model: CompiledModel | None, arrays: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
+    if model is None:
+        return ()
+    model.reset()
+    return model(*arrays)
+
+
+def _merged(earlier: Comparison, later: Comparison) -> Comparison:
+    """The case to save is that of the first sample in which the first node differs."""
+
+    def added(a: Difference, b: Difference) -> Difference:
+        return replace(a, **_total([a, b])._asdict())
+
+    nodes, outputs = tuple(map(added, earlier.nodes, later.nodes)), tuple(map(added, earlier.outputs, later.outputs))
+    merged = Comparison(earlier.against, nodes, outputs)
+    is_known = earlier.first and merged.first and earlier.first.index == merged.first.index
+    return replace(merged, _case=earlier._case if is_known else later._case)
+
+
+def _lacking(litert: Child, subgraph: int, custom_ops: Sequence[CustomOp]) -> list[int]:
     """The positions of the nodes that need one of the user's operators, and that LiteRT cannot run."""
+    graphs = litert.graphs
     graph = graphs[subgraph]
     defined = {custom.operator for custom in custom_ops}
     found = []
@@ -189,16 +230,6 @@ def _lacking(litert: Child, graphs: Sequence[Subgraph], subgraph: int, custom_op
             except ExecutionError:
                 found.append(index)
     return found
-
-
-def _results_of(
-    nodes: Sequence[int], graph: Subgraph, request: Request, inputs: Sequence[np.ndarray]
-) -> dict[int, np.ndarray]:
-    """Ours, by tensor, so that LiteRT can go on from them."""
-    if not nodes:
-        return {}
-    tapped = Request(request.recipe.tapped([graph.nodes[i].index for i in nodes]), request.threads, Watch()).compiled()
-    return dict(zip((tensor for index in nodes for tensor in graph.nodes[index].outputs), tapped(*inputs), strict=True))
 
 
 def _absorbed(graph: Subgraph, index: int, remaining: Container[int]) -> list[int]:
@@ -257,7 +288,7 @@ def _distance(ours: np.ndarray, theirs: np.ndarray, tolerance: float) -> _Distan
     return _Distance(theirs.size, int((gaps > allowed).sum()), float(gaps.max(initial=0)))
 
 
-def _total(distances: Sequence[_Distance]) -> _Distance:
+def _total(distances: Sequence[_Distance | Difference]) -> _Distance:
     values = sum(distance.values for distance in distances)
     differing = sum(distance.differing for distance in distances)
     return _Distance(values, differing, max((distance.largest for distance in distances), default=0.0))

@@ -168,7 +168,7 @@ def test_compare_refuses(command):
     assert "expected int8[1, 8, 8, 1], found int8[8, 8, 1]" in command("compare model.tflite -i x.npy", 1).err
     with pytest.raises(tosajit.Error, match="from IR at stage tfl or named, found stage tosa"):
         tosajit.compare(tosajit.lower(DIGITS))
-    with pytest.raises(tosajit.Error, match="expected 'reference' or 'xnnpack', found 'gpu'"):
+    with pytest.raises(tosajit.Error, match=r"expected a float model or one of reference, xnnpack.*, found 'gpu'"):
         tosajit.compare(DIGITS, against="gpu")
 
 

@@ -13,6 +13,8 @@ from PIL import ExifTags, Image, TiffImagePlugin
 from tosajit.dialects.errors import InputError
 from tosajit.dialects.signature import TensorInfo
 
+from .reals import to_stored
+
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 # What sets a picture upright, for each of EXIF's orientations.
@@ -108,7 +110,7 @@ def to_input(picture: Image.Image, info: TensorInfo, normalization: Normalizatio
         for what, given in (("mean", mean), ("std", std)):
             if len(given) not in (1, channels):
                 raise InputError(f"{what}: expected one value or {channels}, one a channel, found {len(given)}")
-        values = _stored((pixels - mean) / std, info)
+        values = to_stored((pixels - mean) / std, info)
     return (values.transpose(2, 0, 1) if channels_first else values).reshape(info.shape)
 
 
@@ -123,13 +125,3 @@ def layout(info: TensorInfo) -> tuple[int, int, int, bool]:
             case (height, width) if min(height, width) > 1:
                 return height, width, 1, False
     raise InputError(f"found a picture, but input '{info.name}' is {info}, which is not the shape of one")
-
-
-def _stored(real: np.ndarray, info: TensorInfo) -> np.ndarray:
-    if info.dtype.kind == "f":
-        return real.astype(info.dtype)
-    q = info.quantization
-    bounds = np.iinfo(info.dtype)
-    steps = real / np.float32(q.scale) if q and q.scale else real
-    rounded = np.trunc(steps + np.copysign(0.5, steps, dtype=np.float64))  # ties away from zero, as in QUANTIZE
-    return np.clip(rounded + (q.zero_point if q else 0), bounds.min, bounds.max).astype(info.dtype)

@@ -3,20 +3,24 @@
 import math
 import re
 from collections.abc import Container, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-import typer
 
 from tosajit.dialects.errors import InputError
 
 from ..model import CompiledModel
 from ..sources import Source
 from .arrays import read_arrays, read_bytes
+from .reals import is_quantized
 
 if TYPE_CHECKING:
     from .pictures import Normalization
+
+Scaling = float | Sequence[float] | None
+"""A mean or a deviation: one for all channels, or one for each."""
 
 _NOT_RAW = re.compile(r"\.(np[yz]|jpe?g|png|bmp|gif|webp|tiff?|p[bgnp]m|avif|txt|csv|json|wav)", re.IGNORECASE)
 _POSITIONAL = re.compile(r"arr_\d+")  # what `np.savez` calls an array that is given no name
@@ -28,14 +32,16 @@ _USUAL_SCALINGS = (
 
 
 class InputReader:
-    def __init__(self, source: Source, model: CompiledModel, mean: str | None, std: str | None) -> None:
+    def __init__(self, source: Source, model: CompiledModel, mean: Scaling, std: Scaling, real: bool = False) -> None:
+        """With `real`, a picture that is scaled stays in float32, even for a quantized input."""
         self._source = source
         self._expected = model.inputs
         self._positions = model._positions
-        self._mean = _numbers(mean, "--mean")
-        self._std = _numbers(std, "--std")
+        self._real = real
+        self._mean = _numbers(mean, "mean")
+        self._std = _numbers(std, "std")
         if 0 in self._std:
-            raise typer.BadParameter("expected a number other than 0", param_hint="--std")
+            raise InputError("std: expected a number other than 0")
         self._normalizations: dict[int, Normalization | None] = {}
 
     def read(self, paths: Sequence[Path]) -> list[np.ndarray]:
@@ -48,11 +54,14 @@ class InputReader:
                     found[self._position(name, found)] = array
             except InputError as error:
                 raise InputError(f"{path}: {error}") from None
-        if (self._mean or self._std) and not self._normalizations:
-            raise InputError("--mean and --std are for pictures, found none among the inputs")
+        self.require_pictures()
         if len(found) < len(self._expected):
             raise InputError(f"{self._expectation()}, found nothing for {self._names(self._first_open(found))}")
         return [found[position] for position in sorted(found)]
+
+    def require_pictures(self) -> None:
+        if (self._mean or self._std) and not self._normalizations:
+            raise InputError("--mean and --std are for pictures, found none among the inputs")
 
     def _position(self, name: str | None, taken: Container[int]) -> int:
         if name in self._positions:
@@ -98,6 +107,8 @@ class InputReader:
         pictures.layout(info)
         if position not in self._normalizations:
             self._normalizations[position] = self._normalization(position)
+        if self._real and self._normalizations[position] and is_quantized(info):
+            info = replace(info, dtype=np.dtype(np.float32))
         return [(None, pictures.to_input(picture, info, self._normalizations[position]))]
 
     def _normalization(self, position: int) -> "Normalization | None":
@@ -115,13 +126,13 @@ class InputReader:
         raise InputError(f"the model does not say how its pixels are scaled: give {_USUAL_SCALINGS}")
 
 
-def _numbers(text: str | None, option: str) -> list[float]:
+def _numbers(given: Scaling, name: str) -> list[float]:
     try:
-        numbers = [] if text is None else [float(word) for word in text.split(",")]
-    except ValueError:
+        numbers = [] if given is None else np.array(given, float).ravel().tolist()
+    except (TypeError, ValueError):
         numbers = [math.nan]
     if not all(map(math.isfinite, numbers)):
-        raise typer.BadParameter(f"expected 127.5 or 123.7,116.3,103.5 or the like, found {text!r}", param_hint=option)
+        raise InputError(f"{name}: expected a finite number, or one for each channel, found {given!r}")
     return numbers
 
 
