@@ -7,11 +7,12 @@ import llvmlite.binding as llvm
 
 from tosajit.dialects.errors import InputError
 from tosajit.dialects.instruction_sets import INSTRUCTION_SETS
-from tosajit.dialects.target import Target
+from tosajit.dialects.target import Target, instruction_set_of
 
 from .system import arm_features
+from .triples import System, checked_triple, system_of
 
-_CPUS = {each.triple: each.cpus for each in INSTRUCTION_SETS.values()}
+_HOMES = {cpu: each.triple for each in INSTRUCTION_SETS.values() for cpu in each.cpus}
 
 
 @cache
@@ -29,28 +30,36 @@ def resolve_target(target: str | Target | None, cpu: str | None = None) -> Targe
         return target
     if not isinstance(target, str | None) or not isinstance(cpu, str | None):
         raise InputError(f"expected names for the target and the CPU, found {target!r} and {cpu!r}")
-    homes = {name: triple for triple, cpus in _CPUS.items() for name in cpus}
-    if cpu is None and (target in homes or target == "native"):
+    if cpu is None and (target in _HOMES or target == "native"):
         target, cpu = None, target
     if target is None and cpu in (None, "native"):
         return host()
-    triple = homes.get(cpu or "") if target is None else _known_triple(target)
-    if cpu == "native" and triple == host().instruction_set.triple:
-        return host()
-    if triple is None or (cpu is not None and cpu not in _CPUS[triple]):
-        valid = ", ".join(_CPUS[triple] if triple else homes)
-        raise InputError(f"expected a CPU{f' for {triple}' if triple else ''}, one of {valid}; found {cpu!r}")
-    cpu = cpu or next(iter(_CPUS[triple]))
-    return Target.of(triple, cpu, _CPUS[triple][cpu])
+    triple = checked_triple(_home_of(cpu) if target is None else target, cpu)
+    instructions = instruction_set_of(triple)
+    if cpu == "native" and instructions is host().instruction_set:
+        return host() if system_of(triple) is system_of(host().triple) else replace(host(), triple=triple)
+    cpu = cpu or _baseline(triple)
+    if cpu not in instructions.cpus:
+        raise InputError(f"expected a CPU for {triple}, one of {', '.join(instructions.cpus)}; found {cpu!r}")
+    features = instructions.cpus[cpu]
+    if triple.endswith("-none-eabi"):  # the chip may have no FPU, or leave it off. Helium uses its registers
+        return Target.of(triple, cpu, tuple(name for name in features if not name.startswith("mve")), ("fpregs",))
+    return Target.of(triple, cpu, features)
 
 
-def _known_triple(given: str) -> str:
-    """The vendor may be spelled out, and all but the architecture left off."""
-    short = given.replace("-unknown-", "-").replace("-pc-", "-").replace("arm64", "aarch64").replace("x86-64", "x86_64")
-    for triple in _CPUS:
-        if short in (triple, triple.split("-")[0]):
-            return triple
-    raise InputError(f"expected a target, one of {', '.join(_CPUS)}; found {given!r}")
+def _home_of(cpu: str | None) -> str:
+    if cpu is None or cpu not in _HOMES:
+        raise InputError(f"expected a CPU, one of {', '.join(_HOMES)}; found {cpu!r}")
+    if cpu.startswith("apple-"):
+        return "arm64-apple-macos" if cpu.startswith("apple-m") else "arm64-apple-ios"
+    return _HOMES[cpu]
+
+
+def _baseline(triple: str) -> str:
+    if system_of(triple) is System.APPLE:
+        is_on_a_mac = "-macos" in triple or triple.endswith(("-simulator", "-macabi"))
+        return "apple-m1" if is_on_a_mac else "apple-a7"
+    return next(iter(instruction_set_of(triple).cpus))
 
 
 def runnable(target: Target) -> Target:

@@ -8,8 +8,7 @@ from llvmlite import ir
 
 from tosajit.dialects.errors import InputError
 from tosajit.dialects.frame import ENTRY, Slot
-from tosajit.dialects.instruction_sets import ARMV7
-from tosajit.dialects.kernel import ALIGNMENT
+from tosajit.dialects.instruction_sets import ARMV7, CORTEX_M
 from tosajit.dialects.signature import TensorInfo
 
 from ..program import Program
@@ -43,7 +42,7 @@ def add_interface(unit: Unit, program: Program, name: str) -> None:
         variable.initializer = ir.FormattedConstant(variable.value_type, f'c"{escaped}"')
         variable.global_constant = True
         variable.linkage = "internal"
-        variable.align = ALIGNMENT
+        variable.align = program.target.alignment
         return variable
 
     def function(suffix: str, result: ir.Type, pointers: int) -> tuple[ir.IRBuilder, list[ir.Argument]]:
@@ -75,8 +74,9 @@ def add_interface(unit: Unit, program: Program, name: str) -> None:
 
     unit.link(str(module))
     unit.code.get_function(ENTRY).linkage = "internal"
-    if program.target.instruction_set is ARMV7:
+    if program.target.instruction_set in (ARMV7, *CORTEX_M):
         _unwind_by_dwarf(unit)
+        _round_by_rint(unit)
 
 
 def _unwind_by_dwarf(unit: Unit) -> None:
@@ -84,6 +84,13 @@ def _unwind_by_dwarf(unit: Unit) -> None:
     unit.link(_DEBUG_INFORMATION)
     for function in unit.code.functions:
         function.add_function_attribute("nounwind")
+
+
+def _round_by_rint(unit: Unit) -> None:
+    """Where the CPU cannot round, LLVM calls `roundevenf`, which only glibc has. Ties go to even in `rintf` too."""
+    for function in unit.code.functions:
+        if function.name.startswith("llvm.roundeven."):
+            function.name = function.name.replace("roundeven", "rint")
 
 
 def header(program: Program, name: str) -> str:
@@ -96,7 +103,7 @@ def header(program: Program, name: str) -> str:
     faults = "".join(
         f" *   {number}  {step.name}: {step.fault}\n" for number, step in enumerate(program.steps, 1) if step.fault
     )
-    arena = max(program.state.size + program.arena_bytes + program.scratch_bytes, ALIGNMENT)
+    arena = max(program.state.size + program.arena_bytes + program.scratch_bytes, target.alignment)
     return f"""\
 /* Made by tosajit for {target.triple}, CPU {target.cpu}. Link {name}.o and libm. */
 #ifndef {macro}_TOSAJIT_H
@@ -104,7 +111,7 @@ def header(program: Program, name: str) -> str:
 
 /* The arena is the model's only working memory, and holds its state. Calls at the same time need one each. */
 #define {macro}_ARENA_BYTES {arena}
-#define {macro}_ARENA_ALIGNMENT {ALIGNMENT}
+#define {macro}_ARENA_ALIGNMENT {target.alignment}
 
 {chr(10).join(tensors)}
 #ifdef __cplusplus

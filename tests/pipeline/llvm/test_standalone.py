@@ -102,7 +102,7 @@ def test_an_object_exports_two_functions_and_needs_no_heap(cpu, tmp_path):
     )
     symbols = [line.split()[-2:] for line in run(["nm", "--extern-only", code]).decode().splitlines()]
     assert {name for kind, name in symbols if kind != "U"} == {"m_init", "m_run"}
-    assert {name for kind, name in symbols if kind == "U"} <= {"memcpy", "memset", "floorf", "roundevenf"}
+    assert {name for kind, name in symbols if kind == "U"} <= {"memcpy", "memset", "floorf", "rintf"}
 
 
 def test_the_c_example_classifies_like_the_jit(tmp_path):
@@ -130,7 +130,7 @@ def test_names_stay_text_in_the_header(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"target": "mips"}, "one of x86_64-linux-gnu, aarch64-linux-gnu, armv7-linux-gnueabihf; found 'mips'"),
+        ({"target": "mips"}, "such as x86_64-linux-gnu, .*aarch64-linux-android, .*; found 'mips'"),
         ({"target": "aarch64-unknown-linux-gnu", "cpu": "znver3"}, "for aarch64-linux-gnu, one of .*cortex-a76"),
         ({"cpu": "z80"}, "one of x86-64-v2, .*neoverse-n2.*found 'z80'"),
         ({"name": "my-model"}, "expected a C identifier"),
