@@ -58,6 +58,8 @@ def fused_without_range(node: Node, x: Operand) -> Tensor:
 @lowers(*RANGES, types=(*FLOAT, *QUANTIZED))
 def relu(node: Node, x: Operand) -> Tensor:
     node.require_one_type(x)
+    if node.is_micro and node.operator == "RELU6" and x.dtype != "uint8":  # its kernel ignores the output's scale
+        return clamp(x, x.format, 0, 6)
     return clamp(x if x.is_float else requantize(x, node.output), node.output, *RANGES[node.operator])
 
 
@@ -95,6 +97,8 @@ def logistic(node: Node, x: Operand) -> Tensor:
     if x.dtype == "int16":
         _require_q15(x, node.output)
         return tables.logistic_int16(x, x.scale)
+    if node.is_micro and x.dtype == node.output.dtype == "int8":
+        return tables.logistic_int8(x)
     return tosa.sigmoid(x) if x.is_float else tabulate(tables.logistic, x, node.output)
 
 
@@ -103,6 +107,8 @@ def tanh(node: Node, x: Operand) -> Tensor:
     if x.dtype == "int16":
         _require_q15(x, node.output)
         return tables.tanh_int16(x, x.scale)
+    if node.is_micro and x.dtype == node.output.dtype == "int8":
+        return tables.tanh_int8(x)
     return tosa.tanh(x) if x.is_float else tabulate(libm("tanhf"), x, node.output)
 
 
@@ -114,9 +120,10 @@ def _require_q15(x: Operand, output: Format) -> None:
 
 @lowers("ELU", types=(*FLOAT, "int8"))
 def elu(node: Node, x: Operand) -> Tensor:
-    if not x.is_float:
-        return tabulate(lambda v: np.where(v < 0, libm("expm1f")(v), v), x, node.output)
-    return idioms.elu(x)
+    if x.is_float:
+        return idioms.elu(x)
+    negative = (lambda v: libm("expf")(v) - 1) if node.is_micro else libm("expm1f")
+    return tabulate(lambda v: np.where(v < 0, negative(v), v), x, node.output)
 
 
 @lowers("GELU", types=(*FLOAT, *QUANTIZED))

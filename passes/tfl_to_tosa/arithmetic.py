@@ -66,8 +66,9 @@ def _without_needless_scale(x: Operand, other: Operand, output: Format) -> Opera
 
 
 def _shifts_to_output(node: Node, a: Operand, b: Operand) -> list[int] | None:
-    """With `pot_scale_int16` and scales that are powers of two, each operand is only shifted right."""
-    if a.dtype != "int16" or not node.option("pot_scale_int16", False):
+    """With `pot_scale_int16` and scales that are powers of two, each operand is only shifted right.
+    tflite-micro ignores the option."""
+    if a.dtype != "int16" or node.is_micro or not node.option("pot_scale_int16", False):
         return None
     exponents = [e for x in (node.output, a.format, b.format) if (e := power_of_two(x.scale)) is not None]
     shifts = [min(exponents[0] - exponent, 31) for exponent in exponents[1:]]

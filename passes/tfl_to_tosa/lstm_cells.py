@@ -12,6 +12,7 @@ from collections.abc import Callable
 
 import numpy as np
 from mlir import ir
+from numpy.typing import ArrayLike
 
 from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
@@ -24,9 +25,9 @@ from .lstm_layer import GATES, Gate, Layer
 from .node import Node
 from .operands import Format, Operand
 from .quantization import Rounding, look_up, rescale
-from .recurrent import activate, is_batch_major, ratio32
-from .tables import power_of_two
-from .weighted import dot, float_dot
+from .recurrent import activate, is_batch_major
+from .tables import logistic_int16, power_of_two, tanh_int16
+from .weighted import dot, float_dot, pointwise, wide_bias
 
 
 class FloatCell:
@@ -76,9 +77,7 @@ class IntegerCell:
         self.scales = {
             name: formats[GATES.index(name)].scale if gate.norm else 2**-12 for name, gate in layer.gates.items()
         }
-        scale = layer.cell_state.scale
-        self.cell_bits = 15 + (power_of_two(scale) or 0)  # before the point
-        require(0 <= self.cell_bits <= 6, f"expected a power of two from 2^-15 to 2^-9 as cell scale, found {scale:g}")
+        self.cell_bits = _cell_bits(layer)
 
     def prepare(self, rows: Tensor) -> Tensor:
         return _saturate(self._product(rows, self.x, self.layer.weights, self.layer.bias))
@@ -100,13 +99,13 @@ class IntegerCell:
 
     def _product(self, rows: Tensor, source: Operand, weights: Operand, bias: Tensor | None) -> Tensor:
         scales = zip(weights.format.scales[:: self.layer.cells], self.scales.values(), strict=True)
-        ratios = np.repeat([ratio32(scale, source.scale, target) for scale, target in scales], self.layer.cells)
+        ratios = np.repeat([_ratio32(scale, source.scale, target) for scale, target in scales], self.layer.cells)
         return rescale(dot(rows, weights, bias, (source.zero_point, 0)), ratios, Rounding.DOUBLE)
 
     def _gate(self, name: str, x: Tensor, c: Tensor) -> Tensor:
         gate = self.layer.gates[name]
         if gate.peephole:
-            ratio = ratio32(2.0 ** (self.cell_bits - 15), gate.peephole.scale, self.scales[name])
+            ratio = _ratio32(2.0 ** (self.cell_bits - 15), gate.peephole.scale, self.scales[name])
             x = _saturate(x + rescale(self._peep(c, tosa.cast(gate.peephole, "i32")), ratio, Rounding.DOUBLE))
         return _layer_norm(x, gate.norm, gate.bias) if gate.norm else x
 
@@ -125,19 +124,71 @@ class IntegerCell:
     def _output(self, product: Tensor) -> Tensor:
         """From the Q0.30 product of the output gate and the cell."""
         layer, state, zero_point = self.layer, self.layer.output_state, self.hidden.zero_point
-        scaled = rescale(product, ratio32(2**-15, 2**-15, self.hidden.scale), Rounding.DOUBLE)
+        scaled = rescale(product, _ratio32(2**-15, 2**-15, self.hidden.scale), Rounding.DOUBLE)
         hidden = tosa.cast(tosa.clamp(scaled + (-zero_point if layer.projection else zero_point), -128, 127), "i8")
         if not layer.projection:
             return hidden
         # The reversed zero point may be 128, which no i8 holds, so it is multiplied out.
         correction = tosa.reshape(tosa.reduce("sum", tosa.cast(layer.projection, "i32"), [1]), (-1,)) * zero_point
         total = dot(hidden, layer.projection, layer.projection_bias, (0, 0)) + correction
-        ratio = ratio32(layer.projection.scale, self.hidden.scale, state.scale)
+        ratio = _ratio32(layer.projection.scale, self.hidden.scale, state.scale)
         return _clip(rescale(total, ratio, Rounding.DOUBLE, state.format), self._bound("proj_clip", self.node.output))
 
     def _bound(self, option: str, format: Format) -> int:
         real = self.node.option(option, 0.0)
-        return int(min(ratio32(real, 1, format.scale), format.bounds[1])) if real > 0 else 0
+        return int(min(_ratio32(real, 1, format.scale), format.bounds[1])) if real > 0 else 0
+
+
+class MicroCell:
+    """tflite-micro's, for int8 and int16. It is made of that runtime's FULLY_CONNECTED, LOGISTIC, TANH and MUL."""
+
+    def __init__(self, node: Node, layer: Layer, x: Operand) -> None:
+        self.layer, self.x, self.recurrent = layer, x, layer.recurrent
+        self.cell_step = 2.0 ** (_cell_bits(layer) - 15)
+        self.clip = node.option("cell_clip", 0.0)
+
+    def prepare(self, rows: Tensor) -> Tensor:
+        return _dense_q12(rows, self.x.format, self.layer.weights, self.layer.bias)
+
+    def step(self, prepared: Tensor, states: list[Tensor]) -> list[Tensor]:
+        layer, (h, c) = self.layer, states
+        hidden, cell_scale = layer.output_state.format, layer.cell_state.scale
+        sums = layer.split(_saturate(prepared + _dense_q12(h, hidden, self.recurrent, None)))
+        admit, forget, output = (logistic_int16(sums[name], 2**-12) for name in ("input", "forget", "output"))
+        kept = _rescale_to_16_bits(forget * c, 2**-15)
+        admitted = _rescale_to_16_bits(admit * tanh_int16(sums["cell"], 2**-12), 2**-30 / cell_scale)
+        c = _saturate(kept + admitted)
+        if self.clip > 0:
+            bound = int(min(self.clip / cell_scale, 32767))
+            c = tosa.clamp(c, -bound, bound)
+        h = rescale(output * tanh_int16(c, self.cell_step), 2**-30 / hidden.scale, Rounding.DOUBLE, hidden)
+        return [h, tosa.cast(c, "i16")]
+
+
+def _dense_q12(rows: Tensor, source: Format, weights: Operand, bias: Tensor | None) -> Tensor:
+    if bias is not None and source.dtype == "int16":
+        bias = wide_bias(bias)
+    total = pointwise(rows, weights, bias, (source.zero_point, 0))
+    y = _rescale_to_16_bits(total, source.scale * weights.format.scales / 2**-12)
+    return tosa.reshape(y, (rows.shape[0], -1))
+
+
+def _rescale_to_16_bits(x: Tensor, ratio: ArrayLike) -> Tensor:
+    return tosa.cast(rescale(x, ratio, Rounding.DOUBLE, Format("int16")), "i32")
+
+
+def _cell_bits(layer: Layer) -> int:
+    """How many the cell has before the point."""
+    scale = layer.cell_state.scale
+    bits = 15 + (power_of_two(scale) or 0)
+    require(0 <= bits <= 6, f"expected a power of two from 2^-15 to 2^-9 as cell scale, found {scale:g}")
+    return bits
+
+
+def _ratio32(a: float, b: float, c: float) -> float:
+    """a * b / c in float32, in which the reference's cell combines its scales."""
+    with np.errstate(all="ignore"):
+        return float(np.float32(a) * np.float32(b) / np.float32(c))
 
 
 def _layer_norm(x: Tensor, coefficients: Operand, bias: Tensor) -> Tensor:
@@ -145,7 +196,7 @@ def _layer_norm(x: Tensor, coefficients: Operand, bias: Tensor) -> Tensor:
     count, wide = x.shape[1], tosa.cast(x, "i64")
     mean = tosa.reduce("sum", wide, [1]) * 1024 / count
     variance = tosa.cast((tosa.reduce("sum", wide * wide, [1]) * (2**20 // count) - mean * mean) / 2**20, "i32")
-    guard = max(1, int(min(ratio32(10000, coefficients.scale, 1), 2**30)))
+    guard = max(1, int(min(_ratio32(10000, coefficients.scale, 1), 2**30)))
     factor = inverse_square_root(tosa.select(variance < 1, guard, variance))
     y = scale_by((x << 10) - tosa.cast(mean, "i32"), *factor) * tosa.cast(coefficients, "i32") + bias
     return _saturate(rescale(divide_by_power_of_two(y, 10), coefficients.scale * 2**12, Rounding.DOUBLE))

@@ -1,6 +1,6 @@
 """An LSTM's operands, sorted by gate and checked."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +19,13 @@ _PEEPHOLES = {"input": 9, "forget": 10, "output": 11}
 
 _WEIGHTS = ("float32", "float16", "int8", "uint8")
 _FLOAT_TYPES = {"weights": _WEIGHTS, "peephole": _WEIGHTS, "bias": _WEIGHTS[:2], "norm": _WEIGHTS[:2]}
-_INTEGER_TYPES = {"weights": ("int8",), "peephole": ("int16",), "bias": ("int32",), "norm": ("int16",)}
+_INT8_TYPES = {"weights": ("int8",), "peephole": ("int16",), "bias": ("int32",), "norm": ("int16",)}
+_TYPES: dict[str, Mapping[str, Sequence[str]]] = {
+    "f32": _FLOAT_TYPES,
+    "i8": _INT8_TYPES,
+    "i16": _INT8_TYPES | {"bias": ("int64",)},
+}
+"""By the input's element type."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,7 @@ class Layer:
     @staticmethod
     def of(x: Operand, rest: Sequence[Operand | None], batch: int) -> "Layer":
         require(len(rest) in (19, 23), f"expected 20 or 24 operands, found {len(rest) + 1}")
-        operands, types = [x, *rest, *[None] * 4], _FLOAT_TYPES if x.is_float else _INTEGER_TYPES
+        operands, types = [x, *rest, *[None] * 4], _TYPES[x.element]
 
         def present(i: int) -> Operand:
             if (operand := operands[i]) is None or not operand.size:
@@ -81,6 +87,11 @@ class Layer:
     @property
     def cells(self) -> int:
         return self.gates["forget"].bias.size
+
+    @property
+    def is_plain(self) -> bool:
+        has_extras = any(gate.peephole or gate.norm for gate in self.gates.values())
+        return "input" in self.gates and not has_extras and not self.projection
 
     @property
     def weights(self) -> Operand:

@@ -84,9 +84,11 @@ def _blocks_first(count: int) -> list[int]:
 
 @lowers("SPACE_TO_BATCH_ND", types=MOVABLE)
 def space_to_batch(node: Node, x: Operand, block_shape: Operand, paddings: Operand) -> Tensor:
+    """tflite-micro pads with a stored 0, not with the zero point."""
     blocks = _block_shape(x, block_shape)
     rest = x.shape[1 + len(blocks) :]
-    padded = tosa.pad(x, [(0, 0), *paddings.pairs("the padding", len(blocks)), *[(0, 0)] * len(rest)], x.zero_point)
+    filler = 0 if node.is_micro and x.dtype == "int8" else x.zero_point
+    padded = tosa.pad(x, [(0, 0), *paddings.pairs("the padding", len(blocks)), *[(0, 0)] * len(rest)], filler)
     counts, extras = np.divmod(space := padded.shape[1 : 1 + len(blocks)], blocks)
     require(not extras.any(), f"expected padded sizes that {blocks} divide, found {list(space)}")
     split = tosa.reshape(padded, (x.shape[0], *np.stack([counts, blocks], 1).ravel(), math.prod(rest)))

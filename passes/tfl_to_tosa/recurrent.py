@@ -12,7 +12,7 @@ from tosajit.dialects.tosa.loops import blank, put, repeat, take
 from . import activations, hybrid
 from .node import Node
 from .operands import Format, Operand
-from .quantization import Rounding, rescale
+from .quantization import Rounding, centre, rescale
 from .registry import FLOAT, lowers
 from .weighted import add_bias, dot, float_dot, require_rank, require_weights
 
@@ -116,27 +116,28 @@ def svdf(node: Node, x: Operand, features: Operand, time: Operand, bias: Operand
     require(features.shape == expected, f"expected weights of shape {list(expected)}, found {list(features.shape)}")
     require_weights(x, features, None, filters)
     require(not bias or bias.size == filters // rank, f"expected a bias of {filters // rank} values")
-    require_state(state, "f32" if x.is_float else "i16", (batch, filters * memory))
-    if x.is_float:
-        response = float_dot(node, x, features)
-        taps = time if time.is_float else tosa.cast(hybrid.signed(time), "f32") * time.scale
-    else:
-        require(time.dtype == "int16", f"expected time weights of type int16, found {time.dtype}")
-        total = dot(x, features, None, (x.zero_point, 0))
-        ratio = ratio32(x.scale, features.scale, state.scale)
-        response, taps = rescale(total, ratio, Rounding.DOUBLE, Format("int16")), time
+    require(x.is_float or time.dtype in ("int16", "int8"), f"expected integer time weights, found {time.dtype}")
+    require_state(state, "f32" if x.is_float else time.element, (batch, filters * memory))
+    response = float_dot(node, x, features) if x.is_float else _integer_response(x, features, state.format)
     older = tosa.slice_axis(tosa.reshape(state, (batch, filters, memory)), 2, 1, memory - 1)
     memories = tosa.concat([older, tosa.reshape(response, (batch, filters, 1))], 2)
     _keep(node, state, memories)
-    sums = tosa.reduce("sum", tosa.reshape(memories * taps, (batch, filters // rank, rank * memory)), [2])
+    if x.is_float:
+        products = memories * (time if time.is_float else tosa.cast(hybrid.signed(time), "f32") * time.scale)
+    elif state.dtype == "int8":
+        products = centre(Operand.of(memories, state.format)) * tosa.cast(time, "i32")
+    else:
+        products = memories * time
+    sums = tosa.reduce("sum", tosa.reshape(products, (batch, filters // rank, rank * memory)), [2])
     y = add_bias(tosa.reshape(sums, (batch, filters // rank)), bias)
     if x.is_float:
         return activate(node, y)
     # The integer reference kernel does not apply the activation.
-    return rescale(y, ratio32(state.scale, time.scale, node.output.scale), Rounding.DOUBLE, node.output)
+    return rescale(y, state.scale * time.scale / node.output.scale, Rounding.DOUBLE, node.output)
 
 
-def ratio32(a: float, b: float, c: float) -> float:
-    """a * b / c in float32, in which the recurrent kernels combine their scales."""
-    with np.errstate(all="ignore"):
-        return float(np.float32(a) * np.float32(b) / np.float32(c))
+def _integer_response(x: Operand, features: Operand, memory: Format) -> Tensor:
+    """Only tflite-micro runs a memory of int8. It adds the zero point after saturating, so the sum may wrap around."""
+    total = dot(x, features, None, (x.zero_point, 0))
+    steps = rescale(total, x.scale * features.scale / memory.scale, Rounding.DOUBLE, Format(memory.dtype))
+    return tosa.cast(tosa.cast(steps, "i32") + memory.zero_point, "i8") if memory.dtype == "int8" else steps

@@ -12,7 +12,7 @@ from .node import Node
 from .operands import Format, Operand
 from .quantization import Rounding, look_up, rescale, round_away, saturate
 from .registry import BYTES, FLOAT, QUANTIZED, lowers
-from .tables import Function, interpolate, interpolation_table
+from .tables import Function, interpolate, interpolation_table, libm
 
 
 @lowers("SOFTMAX", types=(*FLOAT, *QUANTIZED))
@@ -24,7 +24,9 @@ def softmax(node: Node, x: Operand) -> Tensor:
         return rounded(exps, node.stated[0].dtype) / tosa.reduce("sum", exps, [-1])
     below = _below_largest(x)
     if x.dtype == "int16":
-        return _softmax_int16(below, float(np.float32(beta) * np.float32(x.scale)))
+        if node.is_micro:
+            return _softmax_int16(below, beta * x.scale, np.float32)
+        return _softmax_int16(below, float(np.float32(beta) * np.float32(x.scale)), np.float64)
     return _normalize(look_up(_exp_table(_exponents(beta * x.scale)), below), node.output)
 
 
@@ -91,18 +93,18 @@ def _normalize(exps: Tensor, output: Format) -> Tensor:
     return saturate(tosa.shift_right(shares >> 8, shift, rounding=True) + output.bounds[0], output)
 
 
-def _softmax_int16(below: Tensor, step: float) -> Tensor:
-    """Two interpolated tables in Q0.15: e^x from -10 to 0, and 1 / (1 + x) from 0 to 1."""
+def _softmax_int16(below: Tensor, step: float, real: type[np.floating]) -> Tensor:
+    """Two interpolated tables in Q0.15, filled in the type `real`: e^x from -10 to 0, and 1 / (1 + x) from 0 to 1."""
     exponents = rescale(-below, step / (10 / 65535), Rounding.DOUBLE) + 32767
-    exps = _through(np.exp, 10, 32767, exponents)
+    exps = _through(libm("expf") if real is np.float32 else np.exp, 10, 32767, exponents, real)
     total = tosa.reduce("sum", exps, [-1])
     headroom = tosa.clz(total)
     fraction = tosa.shift_right(total << headroom - 1, 14, rounding=True) - (3 << 15)
-    shares = exps * _through(lambda x: 1 / (1 + x), 1, -32768, fraction)
+    shares = exps * _through(lambda x: 1 / (1 + x), 1, -32768, fraction, real)
     return tosa.cast(tosa.clamp(tosa.shift_right(shares, 31 - headroom, rounding=True), 0, 32767), "i16")
 
 
-def _through(function: Function, width: float, zero_point: int, x: Tensor) -> Tensor:
+def _through(function: Function, width: float, zero_point: int, x: Tensor, real: type[np.floating]) -> Tensor:
     """A function in Q0.15 of an i32, saturated to the int16 codes that cover an interval of this width."""
-    entries = interpolation_table(function, width / 65535, zero_point, 2 / 65535, real=np.float64)
+    entries = interpolation_table(function, width / 65535, zero_point, 2 / 65535, real=real)
     return tosa.cast(interpolate(tosa.cast(tosa.clamp(x, -32768, 32767), "i16"), entries), "i32")

@@ -10,7 +10,9 @@ import numpy as np
 from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
 from tosajit.dialects.tosa import Tensor
+from tosajit.dialects.tosa.arithmetic import apply_scale
 
+from . import fixed_point, quantization
 from .operands import Format, Operand
 from .quantization import look_up, round_away
 
@@ -96,6 +98,25 @@ def interpolate(x: Tensor, entries: np.ndarray) -> Tensor:
 
 def logistic(x: np.ndarray) -> np.ndarray:
     return np.asarray(1 / (1 + libm("expf")(-x)))
+
+
+def logistic_int8(x: Operand) -> Tensor:
+    """tflite-micro's, in steps of 1/256 from the lowest code, whatever the output's format says."""
+    return _through_q4(lambda q4: fixed_point.divide_by_power_of_two(fixed_point.logistic(q4, 4, 31), 23) - 128, x)
+
+
+def tanh_int8(x: Operand) -> Tensor:
+    """tflite-micro's, in steps of 1/128 from 0, whatever the output's format says."""
+    return _through_q4(lambda q4: fixed_point.divide_by_power_of_two(fixed_point.tanh(q4, 4, 31), 24), x)
+
+
+def _through_q4(function: Callable[[Tensor], Tensor], x: Operand) -> Tensor:
+    """A table of a function of x in Q4.27. Inputs that might not fit that give the lowest and the highest code."""
+    multiplier, shift = map(int, quantization.fixed_point(min(x.scale, 16) * 2**27))
+    radius, values = 15 * 2.0 ** (shift - 4) // 1, codes(x.format) - x.zero_point
+    fitting = np.where(np.abs(values) < radius, values, 0)
+    entries = np.asarray(function(tosa.constant(apply_scale(fitting, multiplier, max(shift, 0), True), "i32")).data)
+    return tosa.table(x, np.select([values <= -radius, values >= radius], [-128, 127], entries.clip(-128, 127)))
 
 
 def logistic_int16(x: Tensor, scale: float) -> Tensor:

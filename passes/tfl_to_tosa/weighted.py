@@ -56,15 +56,22 @@ def weighted_sum(
     ratio = x.scale * weights.format.scales / node.output.scale
     if x.element == "i8":
         return rescale(product(x, weights, bias, zero_points), ratio, rounding, node.output)
-    total = product(x, weights, bias and _wide_bias(bias), zero_points)
-    has_long_sums = (bias.dtype if bias else node.option("quantized_bias_type", "INT64").lower()) != "int32"
-    if has_long_sums and rounding is not Rounding.REAL:
+    total = product(x, weights, bias and wide_bias(bias), zero_points)
+    if _has_long_sums(node, bias) and rounding is not Rounding.REAL:
         return rescale(total, ratio, rounding, node.output)
     if _fits_32_bits(weights, zero_points[1], bias, total.shape[-1]):  # which keeps the rounding in standard TOSA
         total = narrow(total)
     if rounding is Rounding.REAL:
         return rescale(total, ratio, rounding, node.output)
     return multiply_long_sum(total, *fixed_point(ratio), node.output)
+
+
+def _has_long_sums(node: Node, bias: Operand | None) -> bool:
+    """Whether an int16 layer sums in 64 bits. tflite-micro has no other TRANSPOSE_CONV."""
+    if bias is not None:
+        return bias.dtype != "int32"
+    is_stated = not (node.is_micro and node.operator == "TRANSPOSE_CONV")
+    return not is_stated or node.option("quantized_bias_type", "INT64") != "INT32"
 
 
 def _weight_zero_point(node: Node, weights: Operand) -> int:
@@ -86,7 +93,7 @@ def _fits_32_bits(weights: Tensor, zero_point: int, bias: Tensor | None, channel
     return bool(((magnitudes << 15) + np.abs(offsets.ravel().astype(np.float64)) < 2**31).all())
 
 
-def _wide_bias(bias: Tensor) -> Tensor:
+def wide_bias(bias: Tensor) -> Tensor:
     if bias.data is not None:
         largest = max(int(bias.data.max()), ~int(bias.data.min()))
         require(largest < 1 << 47, f"expected a bias that fits 48 bits, found a magnitude of {largest}")

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from cells import Cells, lstm, svdf
 from hypothesis import given
 from hypothesis import strategies as st
 from layers import seeds
@@ -7,72 +8,6 @@ from models import Model
 from reference import assert_matches
 
 import tosajit
-
-
-class Cells(Model):
-    """A model with random operands in one of the formats `float32`, `hybrid` and `int8`."""
-
-    def __init__(self, format, seed):
-        super().__init__()
-        self.format, self.rng, self.integer = format, np.random.default_rng(seed), format == "int8"
-
-    def scale(self, about):
-        return float(np.float32(about * self.rng.uniform(0.7, 1.4)))
-
-    def zero_point(self):
-        return int(self.rng.integers(-30, 30))
-
-    def numbers(self, shape, dtype, most, extent):
-        if dtype == "float32":
-            return self.constant(self.rng.uniform(-extent, extent, shape), dtype)
-        return self.constant(self.rng.integers(-most, most, shape), dtype, (self.scale(extent / most), 0))
-
-    def weights(self, *shape):
-        return self.numbers(shape, "float32" if self.format == "float32" else "int8", 127, 2 / np.sqrt(shape[-1]))
-
-    def vector(self, size, dtype, most):
-        return self.numbers((size,), dtype if self.integer else "float32", most, 1)
-
-    def source(self, *shape):
-        return self.input(shape, "int8", (self.scale(0.01), self.zero_point())) if self.integer else self.input(shape)
-
-    def state(self, shape, dtype, q):
-        return self.tensor(shape, *((dtype, q) if self.integer else ()), variable=True)
-
-
-def lstm(
-    format, features=(), steps=5, batch=2, inputs=7, cells=12, cell_bits=4, activation="TANH", seed=0, hidden_zero=None
-):
-    """With `steps` None, the operator that takes one step."""
-    m, outputs, first = Cells(format, seed), cells - cells // 3 * ("projection" in features), "cifg" not in features
-    order = [batch] if steps is None else [steps, batch] if "time_major" in features else [batch, steps]
-
-    def each(make, count=4, wanted=True):
-        return [make() if wanted and (first or i) else None for i in range(count)]
-
-    q = (m.scale(1 / 128), m.zero_point())
-    hidden = (m.scale(1 / 128), hidden_zero or m.zero_point()) if "projection" in features else q
-    operands = [
-        m.source(*order, inputs),
-        *each(lambda: m.weights(cells, inputs)),
-        *each(lambda: m.weights(cells, outputs)),
-        *each(lambda: m.vector(cells, "int16", 30000) if m.integer else m.weights(cells), 3, "peephole" in features),
-        *each(lambda: m.vector(cells, "int32", 10**7 if "norm" in features else 5000)),
-        m.weights(outputs, cells) if "projection" in features else None,
-        m.vector(outputs, "int32", 2000) if "projection" in features else None,
-        m.state((batch, outputs), "int8", q),
-        m.state((batch, cells), "int16", (2.0 ** (cell_bits - 15), 0)),
-        *each(lambda: m.vector(cells, "int16", 30000), 4, "norm" in features),
-    ]
-    options = {"fused_activation_function": activation, "asymmetric_quantize_inputs": "asymmetric" in features}
-    options |= {"cell_clip": 0.7, "proj_clip": 0.3} if "clip" in features else {}
-    if m.integer:
-        gates = [m.tensor((0,), "int16", (m.scale(2**-12), 0)) for _ in range(4)]
-        options |= {"q": q, "intermediates": [*gates, m.tensor((0,), "int8", hidden)]}
-    if steps is None:
-        return m.build(m.add("LSTM", *operands, **options))
-    return m.build(m.add("UNIDIRECTIONAL_SEQUENCE_LSTM", *operands, time_major="time_major" in features, **options))
-
 
 FORMATS = ["float32", "hybrid", "int8"]
 FEATURES = ("cifg", "peephole", "projection", "norm", "clip", "time_major", "asymmetric")
@@ -143,18 +78,6 @@ def test_rnn(format, operator, order, options):
     assert_matches(m.build(m.add(operator, *operands, fused_activation_function="TANH", **options)), calls=3)
 
 
-def svdf(format, batch=2, inputs=9, units=5, rank=2, memory=4, biased=True, asymmetric=False, seed=0):
-    m, filters = Cells(format, seed), units * rank
-    time = m.numbers((filters, memory), "int16", 500, 1) if m.integer else m.weights(filters, memory)
-    bias = m.vector(units, "int32", 10**5) if biased else None
-    state = m.state((batch, filters * memory), "int16", (m.scale(2**-13), 0))
-    options = {"rank": rank, "fused_activation_function": "RELU", "asymmetric_quantize_inputs": asymmetric}
-    q = (m.scale(0.03), m.zero_point()) if m.integer else None
-    return m.build(
-        m.add("SVDF", m.source(batch, inputs), m.weights(filters, inputs), time, bias, state, q=q, **options)
-    )
-
-
 @pytest.mark.parametrize("format", FORMATS)
 def test_svdf(format):
     assert_matches(svdf(format), calls=6)
@@ -165,3 +88,14 @@ def test_svdf(format):
 )
 def test_any_svdf(format, sizes, biased, asymmetric, seed):
     assert_matches(svdf(format, *sizes, biased, asymmetric, seed), calls=4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_svdf_combines_its_scales_in_float64(seed):
+    """The ratio is 1.5 in float32, and in float64 just beside it."""
+    m, (a, b) = Model(), np.random.default_rng(seed).uniform(0.5, 1, 2).astype(np.float32).tolist()
+    q = (a * b / 1.5, 0)
+    x, state = m.input((256, 1), "int8", (a, 0)), m.tensor((256, 1), "int16", q, variable=True)
+    weights = m.constant([[1]], "int8", (b, 0)), m.constant([[1]], "int16", (1, 0))
+    y = m.add("SVDF", x, *weights, None, state, q=q, rank=1, fused_activation_function="RELU")
+    assert_matches(m.build(y), np.arange(-128, 128, dtype=np.int8)[:, None])
