@@ -1,4 +1,4 @@
-"""LiteRT and Arm's reference model abort on some models, so they run in a process that we can afford to lose."""
+"""Other runtimes abort on some models, so they run in a process that we can afford to lose."""
 
 import os
 import signal
@@ -115,7 +115,7 @@ class Child:
                 self.__exit__()
                 raise
             if failure is not None:
-                said = self._said(logged, slice(2)) if method == "run_tosa" else ""
+                said = self._said(logged, slice(2)) if method in ("run_tosa", "run_micro") else ""
                 raise ExecutionError(f"{runtime} failed: {failure[:500]}{said}")
             return result
 

@@ -1,4 +1,4 @@
-"""The child process: it answers requests to run LiteRT or Arm's reference model. It imports nothing of tosajit."""
+"""The child process: it runs LiteRT, tflite-micro or Arm's reference model for us. It imports nothing of tosajit."""
 
 import sys
 from collections.abc import Hashable
@@ -20,6 +20,15 @@ class Worker:
         if status != tosa_reference_model.GraphStatus.TOSA_VALID:
             raise RuntimeError(status.name)
         return outputs
+
+    def run_micro(self, content: bytes, arena_bytes: int, inputs: list[np.ndarray], outputs: int) -> list[np.ndarray]:
+        from tflite_micro.python.tflite_micro import runtime
+
+        interpreter = runtime.Interpreter.from_bytes(content, arena_size=arena_bytes)
+        for index, array in enumerate(inputs):
+            interpreter.set_input(array, index)
+        interpreter.invoke()
+        return [interpreter.get_output(index).copy() for index in range(outputs)]
 
     def litert_shapes(self, content: bytes) -> list[tuple[int, tuple[int, ...]]]:
         details = _interpreter(content, xnnpack=False).get_tensor_details()

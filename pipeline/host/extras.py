@@ -4,7 +4,11 @@ from importlib.util import find_spec
 
 from tosajit.dialects.errors import InputError
 
-_EXTRAS = {"litert": ("ai_edge_litert", "ai-edge-litert"), "tosa": ("tosa_tools", "tosa-tools")}
+_EXTRAS = {
+    "litert": ("ai_edge_litert", "ai-edge-litert"),
+    "micro": ("tflite_micro", "tflite-micro"),
+    "tosa": ("tosa_tools", "tosa-tools"),
+}
 
 
 def require_extra(extra: str, purpose: str) -> None:
