@@ -87,7 +87,7 @@ def match(ours: Side, theirs: Side) -> dict[int, int]:
             found[tensor] = best
             taken.add(best)
     found = _ports(ours, theirs, "outputs") | found
-    return {tensor: found[origin] for tensor, origin in ours.origins.items() if origin in found}
+    return {tensor: found[ours.origins[tensor]] for tensor in ours.shapes if ours.origins[tensor] in found}
 
 
 def _ports(ours: Side, theirs: Side, side: str) -> dict[int, int]:
