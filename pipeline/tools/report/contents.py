@@ -1,7 +1,8 @@
 """The report's data, as plain values for JSON."""
 
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,10 @@ from mlir import ir
 from tosajit.dialects import boundary, tfl
 from tosajit.dialects.attributes import attributes_of
 from tosajit.dialects.errors import NodeSupport
-from tosajit.dialects.modules import body, operations
+from tosajit.dialects.locations import layer_of
+from tosajit.dialects.modules import body, operations, walk
 from tosajit.dialects.names import node_of
+from tosajit.passes.remove_dead_nodes import remove_dead_nodes
 from tosajit.passes.tfl_to_tosa import try_lowering
 
 from ...compiler import driver
@@ -22,56 +25,86 @@ from ...recipe import Recipe
 from ...runtime import NativeModel
 from ...tflite import reader
 from ...tflite.records import Subgraph
+from ..accuracy import EXACT, Accuracy
 from ..profiling import KernelTime, Profile, measure
 from .layout import lay_out
 
 Json = dict[str, Any]
+Positions = Mapping[ir.Operation, int]
+"""The page knows a node by its position in the list of nodes."""
 
 _ADDRESSING = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
 
 
-def gather(recipe: Recipe, threads: int, seconds: float) -> tuple[Json, list[str]]:
+def gather(recipe: Recipe, threads: int, seconds: float, accuracy: Accuracy | None) -> tuple[Json, list[str]]:
     """The data, and the pieces of IR to which it refers by position. Nodes that share a kernel share its piece."""
-    source = recipe.source
-    shapes = recipe.input_shapes
-    options = recipe.options
+    source, shapes, options = recipe.source, recipe.input_shapes, recipe.options
+    support = {(verdict.subgraph, verdict.index): verdict for verdict in driver.check(source, shapes, options)}
+    compiles = all(verdict.supported for verdict in support.values())
+    stages = driver.each_stage(source, shapes, options) if compiles else _stages_of_refused(recipe)
+    found = {stage: excerpts(stage, code) for stage, code in stages}
+    timed = replace(recipe, options=replace(options, profiled=True))
+    profile = measure(NativeModel(timed.program(), threads, timed), None, seconds) if compiles else None
+
     named = named_module(source, shapes, options.signature)
-    module = load_module(source, shapes, options.signature)
-    verdicts = driver.check(source, shapes, options)
-    lowered = try_lowering(named, options.custom_ops)[0]
-    found = {"tfl": excerpts("tfl", module), "named": excerpts("named", named), "tosa": excerpts("tosa", lowered)}
-
-    profile = None
-    if all(verdict.supported for verdict in verdicts):
-        found |= {stage: excerpts(stage, code) for stage, code in driver.each_stage(source, shapes, options)}
-        timed = replace(recipe, options=replace(options, profiled=True))
-        profile = measure(NativeModel(timed.program(), threads, timed), None, seconds)
-
-    support = {(verdict.subgraph, verdict.index): verdict for verdict in verdicts}
-    graphs = reader.read(source, lossless=False).subgraphs if source.kind == "tflite" else None
-    pieces = dict[str, int]()
+    layers = _layers_by_node(named, profile)
+    unused = {(verdict.subgraph, verdict.index) for verdict in remove_dead_nodes(named)}
     kernels = _kernels_by_node(profile, support)
+    figures = {node_of(node.name): asdict(node) for node in accuracy.nodes} if accuracy else {}
+    graphs = reader.read(source, lossless=False).subgraphs if source.kind == "tflite" else None
+    module = load_module(source, shapes, options.signature)
+    pieces = dict[str, int]()
     nodes: list[Json] = []
     drawings = []
     for subgraph, function in tfl.subgraphs(module).items():
         ops = [op for op in tfl.nodes(function) if (subgraph, tfl.index_of(op)) in support]
+        positions = {op: len(nodes) + i for i, op in enumerate(ops)}
         if ops or not subgraph:
-            drawings.append(_drawing(function, ops, len(nodes)) | {"subgraph": subgraph})
+            drawings.append(_drawing(function, positions) | {"subgraph": subgraph})
         for op in ops:
             key = subgraph, tfl.index_of(op)
             code = {stage: [pieces.setdefault(p, len(pieces)) for p in found[stage].get(key, ())] for stage in found}
-            nodes.append(_node(op, support[key], graphs[subgraph] if graphs else None, kernels[key]) | {"code": code})
+            node = _node(op, support[key], kernels[key]) | _operands(
+                op, graphs[subgraph] if graphs else None, positions
+            )
+            node |= {"layers": layers[key], "unused": key in unused, "accuracy": figures.get(key), "code": code}
+            nodes.append(node)
     data = {
         "title": Path(source.path).name if source.path else "Model",
         "cpu": options.target.cpu,
         "threads": threads,
         "us": profile and profile.total_us,
         "kernels": profile and len(profile.kernels),
+        "accuracy": accuracy and _summary(accuracy),
         "stages": list(found),
         "nodes": nodes,
         "drawings": drawings,
     }
     return data, list(pieces)
+
+
+def _stages_of_refused(recipe: Recipe) -> Iterator[tuple[str, ir.Module]]:
+    """As far as a model gets that does not compile."""
+    options = recipe.options
+    yield "tfl", load_module(recipe.source, recipe.input_shapes, options.signature, lossless=False)
+    named = named_module(recipe.source, recipe.input_shapes, options.signature)
+    yield "named", named
+    yield "tosa", try_lowering(named, options.custom_ops, options.rounding)[0]
+
+
+def _layers_by_node(named: ir.Module, profile: Profile | None) -> dict[NodeKey | None, list[str]]:
+    """Kernels may also bear layers that a lowering has added."""
+    names = [layer_of(op) or "" for op in walk(named.operation)]
+    names += [layer for kernel in profile.kernels for layer in kernel.layers] if profile else []
+    found = defaultdict(list)
+    for name in dict.fromkeys(names):
+        found[node_of(name)].append(name)
+    return found
+
+
+def _summary(accuracy: Accuracy) -> Json:
+    stated = {"against": accuracy.against, "samples": accuracy.samples, "seeded": accuracy.seeded}
+    return stated | {"agreement": accuracy.agreement, "unmatched": len(accuracy.unmatched), "exact": EXACT}
 
 
 def _kernels_by_node(profile: Profile | None, support: dict[NodeKey, NodeSupport]) -> dict[NodeKey, list[Json]]:
@@ -82,7 +115,7 @@ def _kernels_by_node(profile: Profile | None, support: dict[NodeKey, NodeSupport
         computing = [key for key in keys if support[key].operator not in _ADDRESSING] or keys
         owners = [key for key in keys if key == node_of(kernel.owner or "")] or computing
         for key in keys:
-            found[key].append(_kernel(kernel, (key in owners) / len(owners)))
+            found[key].append(_kernel(kernel, (key in owners) / len(owners)) | {"owner": support[owners[0]].name})
     return found
 
 
@@ -91,16 +124,7 @@ def _kernel(kernel: KernelTime, part: float) -> Json:
     return {"name": kernel.kernel, "layers": kernel.layers, "part": part, **figures}
 
 
-def _node(op: ir.Operation, verdict: NodeSupport, graph: Subgraph | None, kernels: list[Json]) -> Json:
-    def tensors(values: Any, side: str) -> list[Json]:
-        """Only the file has the names of inner tensors."""
-        stored = getattr(graph.nodes[graph.positions[verdict.index]], side) if graph else ()
-        return [
-            _tensor(value, graph.tensors[stored[i]].name if graph else "")
-            for i, value in enumerate(values)
-            if isinstance(value.type, ir.RankedTensorType)
-        ]
-
+def _node(op: ir.Operation, verdict: NodeSupport, kernels: list[Json]) -> Json:
     options = {
         name: str(value) for name, value in attributes_of(op).items() if isinstance(value, int | float | str | tuple)
     }
@@ -114,11 +138,33 @@ def _node(op: ir.Operation, verdict: NodeSupport, graph: Subgraph | None, kernel
         "reason": verdict.reason,
         "custom": verdict.custom_ops,
         "options": options,
-        "inputs": tensors(op.operands, "inputs"),
-        "outputs": tensors(op.results, "outputs"),
-        "kernels": kernels,
+        "kernels": sorted(kernels, key=lambda k: (k["macs"] * k["part"], k["us"] * k["part"], k["us"]), reverse=True),
         "us": sum(kernel["us"] * kernel["part"] for kernel in kernels),
         "macs": round(sum(kernel["macs"] * kernel["part"] for kernel in kernels)),
+    }
+
+
+def _operands(op: ir.Operation, graph: Subgraph | None, positions: Positions) -> Json:
+    """Its inputs with the nodes that write them, and its outputs with those that read them."""
+
+    def name(side: str, i: int) -> str:
+        """Only the file has the names of inner tensors."""
+        return graph.tensors[getattr(graph.nodes[graph.positions[tfl.index_of(op)]], side)[i]].name if graph else ""
+
+    def described(value: ir.Value, name: str, neighbours: list[ir.Operation]) -> Json:
+        return _tensor(value, name) | {
+            "nodes": sorted({positions[other] for other in neighbours if other in positions})
+        }
+
+    return {
+        "inputs": [
+            described(x, name("inputs", i), [] if isinstance(x, ir.BlockArgument) else [x.owner.operation])
+            for i, x in enumerate(op.operands)
+            if isinstance(x.type, ir.RankedTensorType)
+        ],
+        "outputs": [
+            described(y, name("outputs", i), [use.owner.operation for use in y.uses]) for i, y in enumerate(op.results)
+        ],
     }
 
 
@@ -130,19 +176,31 @@ def _tensor(value: ir.Value, name: str) -> Json:
         scales = f"{len(q.scales)} scales on axis {q.axis}, {min(q.scales):.3g} to {max(q.scales):.3g}"
         zero = f"zero point {low}" if low == high else f"zero points {low} to {high}"
         quantization = f"{scales if q.per_channel else f'scale {q.scale:.6g}'}, {zero}"
-    kind = "" if isinstance(value, ir.BlockArgument) else value.owner.name
-    role = {"tfl.const": "constant", "tfl.variable": "variable"}.get(kind)
-    return {"name": name, "dtype": stated.dtype, "shape": stated.shape, "quantization": quantization, "role": role}
+    return {
+        "name": name,
+        "dtype": stated.dtype,
+        "shape": stated.shape,
+        "quantization": quantization,
+        "role": _role(value),
+    }
 
 
-def _drawing(function: ir.Operation, ops: list[ir.Operation], first: int) -> Json:
-    """A box for each input, node and output. A node's box refers to it by its position in the list of nodes."""
+def _role(value: ir.Value) -> str | None:
+    if isinstance(value, ir.BlockArgument):
+        return "the graph's input"
+    if any(use.owner.name == "func.return" for use in value.uses):
+        return "the graph's output"
+    return {"tfl.const": "constant", "tfl.variable": "variable"}.get(value.owner.name)
+
+
+def _drawing(function: ir.Operation, positions: Positions) -> Json:
+    """A box for each input, node and output."""
     arguments = list(body(function).arguments)
     returned = list(operations(body(function))[-1].operands)
     input_names, output_names = boundary.names(function)
     entries: list[tuple[Json, Any, Any]] = [
         *(({"port": _tensor(value, name)}, (), [value]) for name, value in zip(input_names, arguments, strict=True)),
-        *(({"node": first + i}, op.operands, op.results) for i, op in enumerate(ops)),
+        *(({"node": position}, op.operands, op.results) for op, position in positions.items()),
         *(({"port": _tensor(value, name)}, [value], ()) for name, value in zip(output_names, returned, strict=True)),
     ]
     writers = {value: box for box, (_, _, results) in enumerate(entries) for value in results}

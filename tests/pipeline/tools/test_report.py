@@ -20,7 +20,7 @@ HOSTILE = '</script><img src=x onerror="document.title=1"><!--\n\'"`${x}$style &
 @pytest.fixture
 def show(browser, tmp_path):
     """Opens a model's report. The page must ask for no other file and log no error."""
-    page, events = browser.new_page(viewport={"width": 1500, "height": 900}, offline=True), []
+    page, events = browser.new_page(viewport={"width": 1280, "height": 720}, offline=True), []
     page.on("request", lambda request: events.append(request.url))
     page.on("pageerror", events.append)
     page.on("console", lambda message: events.append(message.text))
@@ -76,7 +76,7 @@ def test_the_table_sorts_and_filters_and_the_graph_is_coloured_by_time(show):
     page.click("th:has-text('MACs')")
     assert column(page, 1)[:3] == ["2", "0", "5"]
     page.click("th:has-text('MACs')")
-    assert column(page, 1)[-3:] == ["5", "0", "2"]
+    assert column(page, 1)[:3] == ["5", "0", "2"]
     page.fill("#filter", "max_pool")
     assert column(page, 2) == ["Pooling2d:1", "Pooling2d:3"]
     data = json.loads(page.text_content("#data"))
@@ -133,10 +133,10 @@ def test_800_nodes(show, tmp_path):
     assert (tmp_path / "report.html").stat().st_size < 2_000_000
     page.fill("#filter", "Mul:798")
     page.click("#nodes tbody tr:visible")
-    assert 0 < page.locator("#graph .node.picked").bounding_box()["y"] < 900
+    assert 0 < page.locator("#graph .node.picked").bounding_box()["y"] < 720
     assert "tosa.mul" in page.inner_text("[data-stage=tosa]")
     page.click("#wide")
-    assert page.locator("#drawing").bounding_box()["width"] > 1000
+    assert page.locator("#drawing").bounding_box()["width"] > 800
 
 
 def test_the_command_writes_the_page_and_spares_the_model(command):
