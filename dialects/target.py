@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from .elements import Element
+from .elements import I32, I64, Element
 from .errors import InputError
 from .instruction_sets import INSTRUCTION_SETS, Dot, Features, InstructionSet
 
@@ -67,6 +67,11 @@ class Target:
         return 8 if self.small_memory else 64
 
     @property
+    def index(self) -> Element:
+        """The type of loop counters and offsets."""
+        return I32 if self.instruction_set.is_microcontroller else I64
+
+    @property
     def converts_half(self) -> bool:
         return self.instruction_set.converts_half in self.features
 
@@ -82,11 +87,16 @@ class Target:
         lacks = tuple(sorted({*known.intersection(self.lacks), *self.instruction_set.unused}))
         return replace(self, features=features, lacks=lacks)
 
+    def aligned(self, size: int) -> int:
+        return -(-size // self.alignment) * self.alignment
+
     def has(self, feature: str) -> bool:
         return feature in self.features
 
     def dot_for(self, bits: int) -> Dot:
         """The primitive for an 8-bit input and weights of this width."""
+        if self.byte_dot is Dot.VMLADAVA:  # whose group is more than a word of packed weights holds
+            return Dot.MLA
         return Dot.PMADDUBSW if self.byte_dot is Dot.PMADDWD and bits < 8 else self.byte_dot
 
     def lanes(self, element: Element) -> int:

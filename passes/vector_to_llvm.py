@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from mlir import ir
 
+from tosajit.dialects.elements import I64, Element
 from tosajit.dialects.errors import ModelError
 from tosajit.dialects.modules import describe, functions, run_upstream, set_stage
 
@@ -23,15 +24,18 @@ class VectorToLlvm(Pass):
     def run(self, compilation: Compilation) -> None:
         module = compilation.module
         try:
-            convert_to_llvm(module)
+            convert_to_llvm(module, compilation.options.target.index)
         except ir.MLIRError as error:
             raise ModelError(f"the pass {self.name()} failed: {describe(error)}") from None
         set_stage(module, "llvm")
 
 
-def convert_to_llvm(module: ir.Module) -> None:
+def convert_to_llvm(module: ir.Module, index: Element = I64) -> None:
+    if index is not I64:  # only the dynamic conversion reads the module's layout
+        module.operation.attributes["dlti.dl_spec"] = ir.Attribute.parse(f"#dlti.dl_spec<index = {index.bits}>")
+    dynamic = f"dynamic={index is not I64}".lower()
     if any(name.startswith("plain_") for name in functions(module)):
-        passes = f"{_TO_LIBM}, {_TO_CALLS_AND_BRANCHES}, convert-to-llvm"
+        passes = f"{_TO_LIBM}, {_TO_CALLS_AND_BRANCHES}, convert-to-llvm{{{dynamic}}}"
     else:  # no pattern for the ops of our own kernels gives up half way, so none needs a record to be undone
-        passes = f"{_TO_CALLS_AND_BRANCHES}, convert-to-llvm{{allow-pattern-rollback=false}}"
+        passes = f"{_TO_CALLS_AND_BRANCHES}, convert-to-llvm{{{dynamic} allow-pattern-rollback=false}}"
     run_upstream(module.operation, f"{passes}, reconcile-unrealized-casts", verify_each=False)

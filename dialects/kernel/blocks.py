@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ..frame import LARGE_BLOCK
-from .buffers import Buffer, Space, aligned
+from .buffers import Buffer, Space
 from .graph import KernelGraph
 
 
@@ -21,5 +21,5 @@ def blocks_of(graph: KernelGraph) -> tuple[Block, ...]:
         if buffer.bytes >= LARGE_BLOCK:
             blocks.append(block := Block())
         block.offsets[buffer] = block.size
-        block.size += aligned(buffer.bytes)
+        block.size += graph.target.aligned(buffer.bytes)
     return tuple(blocks)

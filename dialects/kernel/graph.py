@@ -11,7 +11,7 @@ from typing import ClassVar
 from ..boundary import State
 from ..signature import Signature, TensorInfo, Tie
 from ..target import Target
-from .buffers import Buffer, Ref, Space, aligned
+from .buffers import Buffer, Ref, Space
 from .computations import Computation, Map, Sliding, Window
 from .expressions import Expr, substitute, walk
 from .schedules import Packing, Schedule
@@ -177,7 +177,8 @@ class KernelGraph:
 
     def bytes_in(self, space: Space) -> int:
         """Once memory is planned."""
-        return max(((buffer.offset or 0) + aligned(buffer.bytes) for buffer in self.buffers(space)), default=0)
+        ends = ((buffer.offset or 0) + buffer.bytes for buffer in self.buffers(space))
+        return self.target.aligned(max(ends, default=0))
 
 
 def touched(statement: Statement) -> list[Ref]:

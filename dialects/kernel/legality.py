@@ -58,12 +58,14 @@ def _dots(kernel: Kernel, schedule: Schedule, target: Target) -> list[Dot]:
         return [target.dot_for(schedule.bits)]
     if isinstance(schedule, Rows) and not kernel.operands["weights"].is_constant:
         return [Dot.SMLAL, Dot.MUL64]  # weights that are not packed have no groups
+    if isinstance(schedule, Rows | Columns):
+        return list(dict.fromkeys([target.byte_dot.for_channels, target.word_dot.for_channels, Dot.MUL64]))
     paired = [target.byte_dot] if isinstance(schedule, Strips) else []
     return list(dict.fromkeys([*paired, target.byte_dot.for_one_row, target.word_dot, Dot.MUL64]))
 
 
 def tile_problem(kernel: Kernel, dot: Dot, tile: tuple[int, int], target: Target) -> str | None:
-    lanes = target.lanes(dot.accumulator)
+    lanes = target.sums(dot)
     rows = range(dot.rows, _MOST_ROWS + 1, dot.rows)
     columns = list(range(lanes, _MOST_VECTORS * lanes + 1, lanes))
     if isinstance(kernel.computation, Depthwise):  # its tile lies inside one row of the image

@@ -7,7 +7,7 @@ from ..errors import ModelError
 from ..instruction_sets import Dot
 from ..target import Target
 from ..tosa.arithmetic import ELEMENTWISE
-from .buffers import ALIGNMENT, Ref, Space
+from .buffers import Ref, Space
 from .computations import (
     Blockwise,
     Callback,
@@ -81,8 +81,8 @@ def verify(graph: KernelGraph) -> None:
         for pairs, ports in ((signature.inputs, graph.inputs), (signature.outputs, graph.outputs)):
             check(all(0 <= i < len(ports) for _, i in pairs), f"signature '{signature.key}' names no tensor")
     for buffer in graph.buffers():
-        offset = buffer.offset or 0
-        check(offset >= 0 and not offset % ALIGNMENT, f"expected offsets that {ALIGNMENT} divides, found {offset}")
+        offset, alignment = buffer.offset or 0, graph.target.alignment
+        check(offset >= 0 and not offset % alignment, f"expected offsets that {alignment} divides, found {offset}")
     check(len(graph.ties) <= len(graph.inputs), "expected an input for each tie")
     fixed = {*graph.buffers(Space.WEIGHTS), *list(graph.inputs)[: len(graph.inputs) - len(graph.ties)]}
     for statement in nested(graph.statements):

@@ -48,9 +48,12 @@ _OPS: dict[str, Callable[..., Vec]] = {
 
 def natural_lanes(code: Code) -> int:
     """Enough lanes to fill a register with the narrowest type that the body computes with. A polynomial is one long
-    chain of dependent ops, so it gets several registers to work on side by side."""
+    chain of dependent ops, so it gets several registers to work on side by side. A microcontroller has few,
+    and widens as it loads, so there the widest type decides."""
     body = code.form.body
     elements = [op.element for op in body if op.element is not I1] + [code.form.output.element]
+    if code.target.small_memory:
+        return code.target.lanes(Element.integer(min(8 * max(element.bytes for element in elements), 32)))
     chained = any(op.name in POLYNOMIALS for op in body)
     return code.target.lanes(I8 if chained else min(elements, key=lambda element: element.bytes))
 

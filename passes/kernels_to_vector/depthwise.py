@@ -189,12 +189,15 @@ class _Panel:
                 if (place := places[column]) is None:
                     continue
                 if column not in inputs:
-                    inputs[column] = (place + (self.channel + start) * dot.group).read(self.lanes * dot.group)
+                    inputs[column] = self._near(place + (self.channel + start) * dot.group).read(self.lanes * dot.group)
                 if group not in taps:
                     taps[group] = self._weights(ky, first + group, start)
                 at = x * len(self.starts) + i
                 totals[at] = self.code.primitives.dot(dot, totals[at], inputs[column], taps[group])
         return totals
+
+    def _near(self, place: Memory) -> Memory:
+        return self.code.primitives.anchored(place) if self.code.target.small_memory else place
 
     def _weights(self, ky: Index, group: Index, start: int) -> Vec:
         code, dot = self.code, self.schedule.dot
@@ -204,4 +207,5 @@ class _Panel:
             return converted(loaded, dot.operand, code.packing.weight_offset)
         row = self.index * code.window.size[0] + ky
         place = (row * self.groups + group) * self.schedule.tile[1] + start
-        return (code.operands[1] + place * dot.group).load(self.lanes * dot.group)
+        loaded = self._near(code.operands[1] + place * dot.group).load(self.lanes * dot.group)
+        return converted(loaded, dot.operand, code.packing.weight_offset)

@@ -43,7 +43,7 @@ class KernelsToVector(Pass):
         spend("generated_ops", len(calls) + _OPS_IN_A_FUNCTION * len(forms), f"{len(forms):,} distinct kernels")
         callees = _define(module, forms, graph.target, None if compilation.was_edited else compilation.library)
 
-        scratch = max((sum(callee.scratch_sizes) for callee in callees.values()), default=0)
+        scratch = max((sum(callee.scratch_sizes(graph.target)) for callee in callees.values()), default=0)
         _check_memory(graph, scratch)
         entry = Entry(module, graph, compilation.options, calls, callees, scratch)
         entry.write()
@@ -127,8 +127,9 @@ def _generate(module: ir.Module, name: str, form: Form, target: Target) -> tuple
         vector.effect("func.return", ())
     types = [argument.type for argument in entry.arguments]
     function.attributes["function_type"] = to_attribute(ir.FunctionType.get(types, []))
-    # Nothing that a kernel writes is reached through another of its arguments.
-    apart = [{"llvm.noalias": ir.UnitAttr.get()} if position >= len(leading) else {} for position in range(len(types))]
+    # Nothing that a kernel writes is reached through another of its arguments, unless it may work in place.
+    shared = len(leading) + len(form.views) * target.small_memory
+    apart = [{"llvm.noalias": ir.UnitAttr.get()} if position >= shared else {} for position in range(len(types))]
     function.attributes["arg_attrs"] = to_attribute(apart)
     internal(function)
     if target.vector_bits > _STACK_BITS:  # or its spills cross cache lines, in every other process

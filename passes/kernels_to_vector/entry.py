@@ -13,12 +13,13 @@ from tosajit.dialects import vector
 from tosajit.dialects.attributes import element_type, to_attribute
 from tosajit.dialects.elements import I1, I8, I32, I64, Element
 from tosajit.dialects.frame import ENTRY, STOPPED, Slot, Step
-from tosajit.dialects.kernel import Callback, Control, If, Kernel, KernelGraph, Ref, Space, Statement, While, aligned
+from tosajit.dialects.kernel import Callback, Control, If, Kernel, KernelGraph, Ref, Space, Statement, While
 from tosajit.dialects.kernel.blocks import blocks_of
 from tosajit.dialects.kernel.writing import buffer_type
 from tosajit.dialects.locations import named
 from tosajit.dialects.modules import body, create_function, declare_function
 from tosajit.dialects.options import Options
+from tosajit.dialects.target import Target
 from tosajit.dialects.vector import effect, once, pure, scalar
 
 from .forms import Form
@@ -56,11 +57,9 @@ class Callee:
     is_declared: bool = False
     """Whether it is compiled apart. Its declaration then takes pointers, which are less work than memrefs."""
 
-    @property
-    def scratch_sizes(self) -> list[int]:
-        return [
-            aligned(math.prod(t.shape) * Element(str(t.element_type)).bytes) for t in self.buffer_types[self.operands :]
-        ]
+    def scratch_sizes(self, target: Target) -> list[int]:
+        types = self.buffer_types[self.operands :]
+        return [target.aligned(math.prod(t.shape) * Element(str(t.element_type)).bytes) for t in types]
 
 
 def _advance(pointer: ir.Value, count: int | ir.Value, element: ir.Type | None = None) -> ir.Value:
@@ -80,10 +79,10 @@ def _element(pointers: ir.Value, position: int) -> ir.Value:
     return pure("llvm.load", [_advance(pointers, position, pointers.type)], pointers.type)
 
 
-def _as_memref(pointer: ir.Value, memref: ir.Type) -> ir.Value:
+def _as_memref(pointer: ir.Value, memref: ir.Type, index: Element) -> ir.Value:
     """Functions take bare pointers, so only the descriptor's aligned pointer is ever read."""
-    sizes = f", array<{memref.rank} x i64>" * 2 if memref.rank else ""
-    kind = once(text := f"!llvm.struct<(ptr, ptr, i64{sizes})>", lambda: ir.Type.parse(text))
+    sizes = f", array<{memref.rank} x {index}>" * 2 if memref.rank else ""
+    kind = once(text := f"!llvm.struct<(ptr, ptr, {index}{sizes})>", lambda: ir.Type.parse(text))
     descriptor = pure("llvm.insertvalue", [pure("llvm.mlir.poison", (), kind), pointer], kind, position=(1,))
     return pure("builtin.unrealized_conversion_cast", [descriptor], memref)
 
@@ -263,13 +262,14 @@ class Entry:
         self, frame: ir.Value, pointers: list[ir.Value], callee: Callee, thread: ir.Value, bounds: Sequence[ir.Value]
     ) -> None:
         scratch = vector.Index.of(thread) * self.scratch_bytes + self._arena_bytes
-        for size in callee.scratch_sizes:
+        for size in callee.scratch_sizes(self.graph.target):
             pointers.append(_advance(_element(frame, Slot.ARENA.value), scratch.value))
             scratch += size
-        arguments = pointers if callee.is_declared else list(map(_as_memref, pointers, callee.buffer_types))
+        as_memref = partial(_as_memref, index=self.graph.target.index)
+        arguments = pointers if callee.is_declared else list(map(as_memref, pointers, callee.buffer_types))
         if callee.ranged:
             status = _advance(frame, Slot.STATUS.value, frame.type)
-            status = status if callee.is_declared else _as_memref(status, buffer_type(I32, 1))
+            status = status if callee.is_declared else as_memref(status, buffer_type(I32, 1))
             arguments = [*bounds, status, scalar(len(self.steps), I32), *arguments]
         _call(callee.name, arguments)
 

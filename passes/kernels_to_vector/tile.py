@@ -36,7 +36,7 @@ class Tile:
 
     @property
     def lanes(self) -> int:
-        return self.code.target.lanes(self.dot.accumulator)
+        return self.code.target.sums(self.dot)
 
     @property
     def across(self) -> int:
@@ -51,7 +51,8 @@ class Tile:
 
     def ahead(self, weights: View, current: Memory, size: int, block: Index, blocks: int) -> Ahead | None:
         """While `blocks` tiles use the `size` weights at `current`, each fetches its share of the next as many."""
-        if weights.extent[1] * weights.element.bytes < self.code.target.l1_bytes * 4 or blocks < 2:
+        target = self.code.target
+        if target.small_memory or weights.extent[1] * weights.element.bytes < target.l1_bytes * 4 or blocks < 2:
             return None
         turn = self.unroll * self.dot.group * self.columns
         return Ahead(current + size + block * (size // blocks), -(-turn // blocks))
@@ -61,8 +62,8 @@ class Tile:
     ) -> list[Vec]:
         """Add the products of `groups` groups of k, which are contiguous in each row and in the weights."""
         group = self.dot.group
-        rows = [row.anchored() for row in rows]
-        weights = weights.anchored()
+        rows = [self.code.primitives.anchored(row) for row in rows]
+        weights = self.code.primitives.anchored(weights)
 
         def turn(index: Index, totals: list[Vec]) -> list[Vec]:
             k = index * self.unroll * group
@@ -77,7 +78,8 @@ class Tile:
 
     def _weights(self, weights: Memory, column: int) -> Vec:
         size = self.columns * self.dot.group // self.across
-        both = 2 if self.dot is Dot.SMLAL and column | 1 < self.across else 1  # it reads half a register
+        reads_half = self.dot is Dot.SMLAL and not self.code.target.small_memory  # of a register
+        both = 2 if reads_half and column | 1 < self.across else 1
         return converted((weights + column * size).load(size * both), self.dot.operand, self.weight_offset)
 
     def add_group(self, totals: list[Vec], rows: Sequence[Memory], load: Callable[[int], Vec], part: int) -> list[Vec]:
@@ -110,6 +112,8 @@ class Tile:
         else:
             loaded = [(row + part * dot.group).load(dot.group) for row in rows]
             part = 0
+        if dot.is_scalar:
+            return loaded[0]
         if dot.group == 1:
             return loaded[0].shuffle([part] * self.lanes)
         units = [row.bitcast(Element.integer(dot.group * dot.operand.bits)) for row in loaded]

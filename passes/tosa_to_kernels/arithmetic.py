@@ -55,6 +55,11 @@ def sum_range(kernel: Kernel) -> Range | None:
 
 def choose_dot(kernel: Kernel, target: Target) -> Dot:
     """The narrowest primitive in which no operand and no sum can overflow."""
+    dot = _narrowest_dot(kernel, target)
+    return dot.for_channels if isinstance(kernel.computation, Depthwise) else dot
+
+
+def _narrowest_dot(kernel: Kernel, target: Target) -> Dot:
     x = kernel.operands["input"]
     is_depthwise = isinstance(kernel.computation, Depthwise)
     if x.element is F32:
@@ -71,7 +76,7 @@ def choose_dot(kernel: Kernel, target: Target) -> Dot:
         return target.word_dot
     # A 2 x 2 primitive wastes half its work on an odd row, and more on short runs.
     unpaired = kernel.window.pixels in (1, 3) or kernel.window.runs(x.shape[3])[1] < _SHORTEST_PAIRED_RUN
-    return target.byte_dot.for_one_row if is_depthwise or unpaired else target.byte_dot
+    return target.byte_dot.for_one_row if unpaired else target.byte_dot
 
 
 def _fit_a_byte(weights: np.ndarray) -> bool:

@@ -29,6 +29,7 @@ from tosajit.passes.base import KernelPass
 from .arithmetic import choose_dot
 from .depthwise_costs import column_candidates, row_candidates
 from .nests import common_nest, in_nest
+from .small_costs import small_row_candidates
 from .streams import streamed_bits
 from .tuning import product_of, refuse
 
@@ -66,7 +67,7 @@ class ChooseSchedules(KernelPass):
             schedule: Schedule
             if isinstance(kernel.computation, Depthwise):
                 schedule = _depthwise(kernel, graph.target, tuning)
-            elif bits := streamed_bits(kernel):
+            elif bits := streamed_bits(kernel, graph.target):
                 schedule = _streams(kernel, bits, graph.target, options, tuning)
             else:
                 schedule = _strips(kernel, graph.target, options, tuning)
@@ -87,7 +88,7 @@ def _depthwise(kernel: Kernel, target: Target, tuning: Tuning) -> Rows | Columns
     dot = choose_dot(kernel, target)
     pays = dot.group == 2 <= kernel.window.size[0] and not columns_problem(kernel)
     in_place = pays if tuning.in_place is None else tuning.in_place
-    candidates = column_candidates if in_place else row_candidates
+    candidates = column_candidates if in_place else small_row_candidates if target.small_memory else row_candidates
     tile = tuning.tile or min(candidates(kernel.window, kernel.channels, dot, target)).tile
     return Columns(dot, tile) if in_place else Rows(dot, tile)
 

@@ -37,7 +37,8 @@ class ChooseWinograd(KernelPass):
         def choose(kernel: Kernel) -> Kernel:
             nonlocal transformed
             tuning = options.tuning(kernel.owner)
-            is_allowed = transformed < self.most_weights if tuning.winograd is None else tuning.winograd
+            has_room = transformed < self.most_weights and not graph.target.small_memory
+            is_allowed = has_room if tuning.winograd is None else tuning.winograd
             if not is_allowed or not isinstance(kernel.computation, Matmul) or kernel.schedule:
                 return kernel
             if schedule := _schedule(kernel, graph.target, options.threaded, tuning):

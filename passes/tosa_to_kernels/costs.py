@@ -73,7 +73,7 @@ class Product:
 
     @property
     def lanes(self) -> int:
-        return self.target.lanes(self.dot.accumulator)
+        return self.target.sums(self.dot)
 
     def best(self) -> Candidate:
         return _best(self)

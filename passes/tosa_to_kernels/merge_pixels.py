@@ -47,7 +47,7 @@ def _best_count(kernel: Kernel, target: Target) -> int:
     x, window, channels = kernel.operands["input"], kernel.window, kernel.channels
     dot = Dot.FMA if x.element is F32 else target.byte_dot
     lanes = target.lanes(dot.accumulator)
-    if channels > lanes or window.size[1] == 1 or window.dilation[1] > 1:
+    if target.small_memory or channels > lanes or window.size[1] == 1 or window.dilation[1] > 1:
         return 1
     if not kernel.operands["weights"].is_constant or len(kernel.ops) > 1 or not kernel.output.view.is_contiguous:
         return 1

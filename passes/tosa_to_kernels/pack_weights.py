@@ -74,7 +74,7 @@ class PackWeights(KernelPass):
             assert weights is not None
             stored = _for_columns(kernel, schedule, weights)
         else:
-            stored, packing = _for_rows(kernel, schedule, weights, packing)
+            stored, packing = self._for_rows(kernel, schedule, weights, packing, target)
         panels = np.ascontiguousarray(cut_panels(bias, schedule.tile[1]).astype(schedule.dot.accumulator.dtype))
         batches = kernel.operands["input"].shape[0] if isinstance(schedule, Strips) else 1
         operands = {
@@ -93,20 +93,35 @@ class PackWeights(KernelPass):
         runs, length = window.runs(x.shape[3])
         if weights is not None:
             element, offset = _storage(weights, dot, window.pixels, target) if self.narrow else (dot.operand, 0)
-            packed = _pack(weights, runs, schedule)
-            values = packed.astype(np.int16) - offset if offset else packed.copy()
-            stored = Ref.constant(values, element, stored.buffer.layers)
+            stored = _stored(_pack(weights, runs, schedule), element, offset, stored)
             packing = replace(packing, weight_offset=offset)
         is_padded = window.is_padded(x.shape)
         is_reused = schedule.strip * window.outputs[1] > _TILES_TO_WIDEN * rows
         fits_cache = runs * length * columns * F32.bytes <= target.l2_bytes
+        is_converted = x.element is not dot.operand or bool(packing.input_offset or length % dot.group)
+        frees_input = target.small_memory and schedule.strip < window.outputs[0]  # for the output to overwrite
         return stored.broadcast((x.shape[0], *stored.shape[1:])), replace(
             packing,
-            copies_input=x.element is not dot.operand or bool(packing.input_offset or length % dot.group) or is_padded,
+            copies_input=is_converted or is_padded or frees_input,
             fill=packing.fill if is_padded else 0,
             widens_panel=stored.element is F16 and not target.widens_freely and is_reused and fits_cache,
             repairs=dot is Dot.FMA and "taps" in kernel.operands,
         )
+
+    def _for_rows(
+        self, kernel: Kernel, schedule: Schedule, weights: np.ndarray | None, packing: Packing, target: Target
+    ) -> tuple[Ref, Packing]:
+        stored, dot = kernel.operands["weights"], schedule.dot
+        if weights is not None:
+            element, offset = _narrowest(weights, dot) if self.narrow and target.small_memory else (dot.operand, 0)
+            stored = _stored(_pack(weights, kernel.window.size[0], schedule)[0], element, offset, stored)
+            packing = replace(packing, weight_offset=offset)
+        copies = dot is not Dot.FMA or kernel.window.span(1) > _WIDEST_DIRECT_WINDOW
+        return stored, replace(packing, copies_input=copies)
+
+
+def _stored(packed: np.ndarray, element: Element, offset: int, source: Ref) -> Ref:
+    return Ref.constant(packed.astype(np.int16) - offset if offset else packed.copy(), element, source.buffer.layers)
 
 
 def _fold_zero_points(kernel: Kernel, dot: Dot) -> tuple[np.ndarray | None, np.ndarray, Packing]:
@@ -146,7 +161,7 @@ def _for_streams(kernel: Kernel, schedule: Streams, target: Target) -> Kernel:
     if (bits_of(weights) or math.inf) > schedule.bits:
         refuse(kernel, f"expected weights that fit {schedule.bits} bits")
     packed = pack_streams(weights[0].T, blocks, schedule.bits, dot.group, width)
-    is_reused = schedule.strip > _TILES_TO_WIDEN * schedule.tile[0]
+    is_reused = schedule.strip > _TILES_TO_WIDEN * schedule.tile[0] and not target.small_memory
     kernel = kernel.with_operands(
         weights=Ref.constant(packed, I8, stored.buffer.layers), bias=Ref.constant(in_panels(bias.T, width)), **scaling
     )
@@ -184,15 +199,6 @@ def _for_winograd(kernel: Kernel, schedule: Winograd, weights: np.ndarray, packi
     return stored, replace(packing, copies_input=True, repairs=schedule.dot is Dot.FMA)
 
 
-def _for_rows(kernel: Kernel, schedule: Schedule, weights: np.ndarray | None, packing: Packing) -> tuple[Ref, Packing]:
-    stored = kernel.operands["weights"]
-    if weights is not None:
-        packed = _pack(weights, kernel.window.size[0], schedule)[0]
-        stored = Ref.constant(packed.copy(), schedule.dot.operand, stored.buffer.layers)
-    copies = schedule.dot is not Dot.FMA or kernel.window.span(1) > _WIDEST_DIRECT_WINDOW
-    return stored, replace(packing, copies_input=copies)
-
-
 def _for_columns(kernel: Kernel, schedule: Columns, weights: np.ndarray) -> Ref:
     turned = weights.reshape(*kernel.window.size, -1).swapaxes(0, 1).reshape(weights.shape)
     packed = _pack(turned, kernel.window.size[1], schedule)[0]
@@ -220,17 +226,24 @@ def _pack(weights: np.ndarray, runs: int, schedule: Schedule) -> np.ndarray:
 
 
 def _storage(weights: np.ndarray, dot: Dot, pixels: int, target: Target) -> tuple[Element, int]:
-    """Weights stay narrow, and widen as they are loaded, where that costs less than reading them wide. This gives their
-    type in memory, and what is then added to them: uint8 weights less their zero point fit 8 bits only if moved."""
+    """Weights stay narrow, and widen as they are loaded, where that costs less than reading them wide."""
+    if target.small_memory:
+        return _narrowest(weights, dot)
     if dot is Dot.FMA:
         pays = pixels <= _FEW_PIXELS or (target.has("f16c") and weights.nbytes > target.l2_bytes // 4)
         return F16 if pays and target.converts_half and _fit_half(weights) else F32, 0
     if dot.operand is not I16 or pixels > _FEW_PIXELS:
         return dot.operand, 0
+    element, offset = _narrowest(weights, dot)
+    return (element, offset) if not offset or 2 * weights.size > target.l2_bytes // 2 else (I16, 0)
+
+
+def _narrowest(weights: np.ndarray, dot: Dot) -> tuple[Element, int]:
+    """Their type in memory, and what is then added to them: uint8 weights less their zero point fit only if moved."""
+    if dot is Dot.FMA:
+        return F32, 0
     low, high = min(int(weights.min()), 0), max(int(weights.max()), 0)  # 0 pads them
-    offset = max(high - 127, 0) + min(low + 128, 0)
-    pays = not offset or 2 * weights.size > target.l2_bytes // 2
-    return (I8, offset) if pays and high - low <= 255 else (I16, 0)
+    return (I8, max(high - 127, 0) + min(low + 128, 0)) if high - low <= 255 else (dot.operand, 0)
 
 
 def _fit_half(weights: np.ndarray) -> bool:

@@ -15,6 +15,8 @@ from tosajit.passes.base import KernelPass
 
 from .arithmetic import centred_weights
 
+_FEWEST_LANES = 4  # without vectors, the bytes of a word
+
 
 @dataclass(frozen=True)
 class PruneChannels(KernelPass):
@@ -22,7 +24,7 @@ class PruneChannels(KernelPass):
 
     def rewrite(self, graph: KernelGraph, options: Options) -> None:
         flow = _Flow(graph)
-        lanes = graph.target.lanes(I32)
+        lanes = max(graph.target.lanes(I32), _FEWEST_LANES)
         changed: dict[Kernel, Kernel] = {}
         for source in reversed(graph.kernels()):  # a layer that loses outputs may then read fewer inputs
             if not isinstance(source.computation, Matmul) or not (found := flow.from_source(source)):

@@ -7,6 +7,7 @@ from tosajit.dialects.frame import LARGE_BLOCK
 from tosajit.dialects.kernel import Blockwise, Kernel, Ref
 from tosajit.dialects.kernel.legality import streams_problem
 from tosajit.dialects.kernel.schedules import SPAN, WIDTHS
+from tosajit.dialects.target import Target
 
 from .arithmetic import centred_weights
 
@@ -22,7 +23,7 @@ def bits_of(values: np.ndarray) -> int | None:
     return next((bits for bits in WIDTHS if -(1 << bits - 1) <= low and high < 1 << bits - 1), None)
 
 
-def streamed_bits(kernel: Kernel) -> int | None:
+def streamed_bits(kernel: Kernel, target: Target) -> int | None:
     """For a matmul: those of its weights, if they are narrower than a byte or belong to a hybrid layer."""
     x, weights = kernel.operands["input"], kernel.operands["weights"]
     if isinstance(kernel.computation, Blockwise):
@@ -30,7 +31,7 @@ def streamed_bits(kernel: Kernel) -> int | None:
     if streams_problem(kernel) or weights.view.size < LARGE_BLOCK or x.shape[3] < SPAN:
         return None
     bits = bits_of(centred_weights(kernel))
-    is_hybrid = x.element is I8 and kernel.output.element in (F32, I32)
+    is_hybrid = x.element is I8 and kernel.output.element in (F32, I32) and not target.small_memory
     return bits if bits != 8 or is_hybrid else None
 
 

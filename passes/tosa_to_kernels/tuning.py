@@ -8,6 +8,7 @@ from tosajit.dialects.options import Tuning
 from tosajit.dialects.target import Target
 
 from .costs import Product
+from .small_costs import SmallProduct
 
 
 def refuse(kernel: Kernel, problem: str | None) -> None:
@@ -22,4 +23,5 @@ def product_of(kernel: Kernel, dot: Dot, target: Target, threaded: bool, tuning:
     if tuning.strip is not None and not 1 <= tuning.strip <= height:
         refuse(kernel, f"expected a strip of 1 to {height} rows, found {tuning.strip}")
     depth = kernel.operands["input"].shape[3]
-    return Product(kernel.window, depth, kernel.channels, dot, target, threaded, tuning.tile, tuning.strip)
+    kind = SmallProduct if target.small_memory else Product
+    return kind(kernel.window, depth, kernel.channels, dot, target, threaded, tuning.tile, tuning.strip)

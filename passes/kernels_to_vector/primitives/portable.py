@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from mlir import ir
 
 from tosajit.dialects import vector
+from tosajit.dialects.attributes import element_type
 from tosajit.dialects.elements import F32, I1, I8, I32, I64, Element
 from tosajit.dialects.instruction_sets import Dot
 from tosajit.dialects.target import Target
@@ -12,15 +13,25 @@ from tosajit.dialects.vector import Memory, Vec, concat, select, splat
 
 
 def intrinsic(name: str, operands: Sequence[Vec], element: Element, lanes: int) -> Vec:
-    value = vector.pure(
+    value = _call(name, [operand.value for operand in operands], vector.vector_type(element, lanes))
+    return Vec(value, element, lanes)
+
+
+def scalar_intrinsic(name: str, operands: Sequence[Vec]) -> Vec:
+    """One that gives an i32. An operand of one lane is passed as a scalar too."""
+    value = _call(name, [x.lane() if x.lanes == 1 else x.value for x in operands], element_type(I32))
+    return Vec(vector.pure("vector.broadcast", [value], vector.vector_type(I32, 1)), I32, 1)
+
+
+def _call(name: str, operands: Sequence[ir.Value], result: ir.Type) -> ir.Value:
+    return vector.pure(
         "llvm.call_intrinsic",
-        [operand.value for operand in operands],
-        vector.vector_type(element, lanes),
+        operands,
+        result,
         intrin=f"llvm.{name}",
         op_bundle_sizes=ir.DenseI32ArrayAttr.get([]),
         operandSegmentSizes=ir.DenseI32ArrayAttr.get([len(operands), 0]),
     )
-    return Vec(value, element, lanes)
 
 
 def bits_of(x: Vec) -> int:
@@ -39,6 +50,10 @@ class Portable:
 
     def __init__(self, target: Target) -> None:
         self.target = target
+
+    def anchored(self, place: Memory) -> Memory:
+        """The same place, for a loop that reads at many fixed distances from it."""
+        return place.anchored()
 
     def dot(self, kind: Dot, total: Vec, a: Vec, b: Vec) -> Vec:
         """`total` plus, in each lane, the sum of its group of products of the activations `a` and the weights `b`."""
