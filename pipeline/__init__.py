@@ -20,7 +20,7 @@ from .state import State
 if TYPE_CHECKING:
     from . import tosa
     from .graph import Graph, Node, Tensor
-    from .tools.comparison import Comparison, Difference
+    from .tools.differences import Comparison, Difference
     from .tools.profiling import KernelTime, Profile
 
 __version__ = "0.1.0"
@@ -60,8 +60,8 @@ __all__ = [
 ]
 
 _ON_DEMAND = {
-    "Comparison": ".tools.comparison",
-    "Difference": ".tools.comparison",
+    "Comparison": ".tools.differences",
+    "Difference": ".tools.differences",
     "Graph": ".graph",
     "KernelTime": ".tools.profiling",
     "Node": ".graph",

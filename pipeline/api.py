@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from .tools.accuracy import Accuracy
-    from .tools.comparison import Comparison
+    from .tools.differences import Comparison
     from .tools.inputs import Scaling
     from .tools.profiling import Profile
     from .tools.samples import Inputs
@@ -244,8 +244,9 @@ def compare(
     Args:
         inputs: An array for each input, which may hold a batch; an iterable of such samples; or files or a folder.
             By default, seeded values.
-        against: `reference` or `xnnpack`, for a `Comparison` with those kernels. Or a float model, for an `Accuracy`.
-        tolerance: Beside LiteRT, integers must be equal, and floats within this times the tensor's largest magnitude.
+        against: LiteRT's `reference` or `xnnpack` kernels or tflite-micro's, `micro`, for a `Comparison`. Or a float
+            model, for an `Accuracy`.
+        tolerance: In a `Comparison` a float differs beyond this times its tensor's largest magnitude.
         mean, std: A picture's pixels become (pixel - mean) / std.
         settings: Those of `compile`, so `passes` run on `model` alone.
     """

@@ -32,7 +32,9 @@ def compare(
     inputs: Inputs = None,
     against: Annotated[
         str,
-        typer.Option(metavar="KERNELS|FLOAT.tflite", help="LiteRT's `reference` or `xnnpack`, or the float original."),
+        typer.Option(
+            metavar="WHAT", help="LiteRT's `reference` or `xnnpack`, tflite-micro's `micro`, or FLOAT.tflite."
+        ),
     ] = "reference",
     tolerance: Annotated[
         float, typer.Option(min=0, metavar="T", help="For floats, as a share of the tensor's largest magnitude.")
@@ -47,7 +49,7 @@ def compare(
 ) -> None:
     """Compare each node's result with LiteRT's, or with the float model's to see where quantization loses accuracy.
 
-    Inputs may be a batch or a folder, and are seeded by default. Beside LiteRT, exit with 1 if any node differs.
+    Inputs may be a batch or a folder, and are seeded by default. Exit with 1 if a node differs from a runtime's.
     """
     paths = input_paths(inputs, more)
     if save_first:

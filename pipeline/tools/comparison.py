@@ -1,12 +1,11 @@
-"""Each node's result beside LiteRT's."""
+"""Each node's result beside LiteRT's or tflite-micro's."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from operator import attrgetter
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,10 +17,10 @@ from tosajit.passes.tap_layers import entry_of, tap_nodes
 from tosajit.passes.tfl_to_tosa.registry import ARRAYS
 
 from ..backends.child import Child, Excerpt
+from ..backends.micro import MicroChild
 from ..compiler import driver
 from ..compiler.loading import as_tflite, load_module
 from ..host.extras import require_extra
-from ..host.files import AnyPath
 from ..model import CompiledModel
 from ..options import Watch
 from ..recipe import Recipe
@@ -30,78 +29,8 @@ from ..tflite import reader
 from ..tflite.editing import callees, reads
 from ..tflite.records import Node, Subgraph
 from .case import Case
-from .peers import PEERS
+from .differences import Comparison, Difference
 from .samples import Samples, stored
-from .tables import Table, Tabular
-
-
-@dataclass(frozen=True)
-class Difference:
-    """How far one node's results, or one output of the model, are from LiteRT's."""
-
-    index: int
-    operator: str | None
-    name: str
-    values: int
-    differing: int
-    largest: float
-    """In stored units: steps of the scale, for a quantized tensor. Infinite for another shape, or NaN on one side."""
-
-
-@dataclass(frozen=True, repr=False)
-class Comparison(Tabular):
-    against: str
-    nodes: tuple[Difference, ...]
-    """From a compilation that stores every node's result, and so fuses no two nodes."""
-    outputs: tuple[Difference, ...]
-    """From the ordinary compilation, with its fusions."""
-    _case: Case | None = field(default=None, compare=False)
-
-    @property
-    def first(self) -> Difference | None:
-        """The first node that differs. Later ones read its result, so they may differ through no fault of theirs."""
-        return next((node for node in self.nodes if node.differing), None)
-
-    @property
-    def matches(self) -> bool:
-        return not any(difference.differing for difference in self.nodes + self.outputs)
-
-    def save_first(self, path: AnyPath) -> tuple[Path, Path]:
-        """Write the first differing node as a model, and beside it its inputs as an `.npz`. Returns the two paths."""
-        if self._case is None:
-            reason = "reads a tensor that is no array of numbers" if self.first else "differs"
-            raise InputError(f"expected a node to save, found {'one' if self.first else 'none'} that {reason}")
-        return self._case.save(path)
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `tosajit compare --json` prints. JSON has no infinity, so that is None."""
-
-        def finite(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-            return {name: None if value == np.inf else value for name, value in fields}
-
-        stated = asdict(replace(self, _case=None), dict_factory=finite)
-        del stated["_case"]
-        return stated | {"first": self.first and self.first.index, "matches": self.matches}
-
-    def _table(self) -> Table:
-        rows: list[Sequence[object]] = [(node.index, node.operator, node.name, *_figures(node)) for node in self.nodes]
-        rows += [("", "output", output.name, *_figures(output)) for output in self.outputs]
-        return Table([">Node", "Operator", "Layer", ">Values", ">Differ", ">By at most"], rows, [self._verdict()])
-
-    def _verdict(self) -> str:
-        peer = PEERS[self.against]
-        if first := self.first:
-            amount = f"{first.differing:,} of {first.values:,} values, by at most {first.largest:.3g}"
-            return f"The first node that differs from {peer} is {first.index} {first.operator} ({first.name}): {amount}"
-        if self.matches:
-            return f"No node differs from {peer}"
-        return f"No node differs from {peer} when each stores its result, but an output of the fused model does"
-
-
-def _figures(difference: Difference) -> tuple[str, ...]:
-    if not difference.values and not difference.differing:
-        return "-", "-", "-"
-    return f"{difference.values:,}", f"{difference.differing:,}", f"{difference.largest:.3g}"
 
 
 class _Distance(NamedTuple):
@@ -117,21 +46,20 @@ _DIFFERING = attrgetter("differing", "largest")
 def compare(request: Request, samples: Samples, against: str, tolerance: float) -> Comparison:
     if not (isinstance(tolerance, int | float) and tolerance >= 0):
         raise InputError(f"tolerance: expected a number of 0 or more, found {tolerance!r}")
-    require_extra("litert", "compare")
+    require_extra("micro" if against == "micro" else "litert", "compare")
     source = as_tflite(request.recipe.source)
-    request = replace(request, recipe=replace(request.recipe, source=source))
-    graphs = reader.read(source).subgraphs
-    with Child(graphs) as peer:
+    options = replace(request.recipe.options, rounding="micro") if against == "micro" else request.recipe.options
+    request = replace(request, recipe=replace(request.recipe, source=source, options=options))
+    with MicroChild(reader.read(source).subgraphs) as peer:
         comparer = _Comparer(request, peer, against, tolerance)
-        return reduce(
-            _merged, (comparer.compare(stored(x, comparer.model)) for x in samples.each(source, comparer.model))
-        )
+        each = samples.each(source, comparer.model)
+        return reduce(_merged, (comparer.compare(stored(sample, comparer.model)) for sample in each))
 
 
 class _Comparer:
     """Both sides, ready to run. Each sample starts from the variables' first values."""
 
-    def __init__(self, request: Request, peer: Child, against: str, tolerance: float) -> None:
+    def __init__(self, request: Request, peer: MicroChild, against: str, tolerance: float) -> None:
         self.peer, self.against, self.tolerance = peer, against, tolerance
         recipe = request.recipe
         signature = recipe.options.signature
@@ -145,7 +73,8 @@ class _Comparer:
         def unwatched(recipe: Recipe) -> CompiledModel:
             return Request(recipe, request.threads, Watch()).compiled()
 
-        self.lacking = _lacking(peer, self.subgraph, recipe.options.custom_ops)
+        custom = _custom_nodes(peer.graphs, graph, recipe.options.custom_ops)
+        self.lacking = [at for at in custom if against == "micro" or not _litert_runs(peer, self.subgraph, at)]
         self.stand_in = unwatched(recipe.tapped([graph.nodes[i].index for i in self.lacking])) if self.lacking else None
         """It gives our results of the nodes that the peer lacks, so that the peer can go on from them."""
         self.tapped = tap_nodes(module, self.subgraph, signature)
@@ -180,7 +109,8 @@ class _Comparer:
         wanted = tuple(dict.fromkeys(tensor for tensor in tensors if tensor not in given))
         kept = tuple(position for position in range(len(self.graph.nodes)) if position not in self.lacking)
         excerpt = Excerpt(self.subgraph, kept, (*self.graph.inputs, *given), wanted, self.against == "xnnpack")
-        results = self.peer.run_litert(excerpt, [*arrays, *given.values()]) if wanted else []
+        run = self.peer.run_micro if self.against == "micro" else self.peer.run_litert
+        results = run(excerpt, [*arrays, *given.values()]) if wanted else []
         return dict(zip(wanted, results, strict=True))
 
     def _difference(self, node: Node, ours: Mapping[int, Sequence[np.ndarray]], theirs: _Tensors) -> Difference:
@@ -214,22 +144,24 @@ def _merged(earlier: Comparison, later: Comparison) -> Comparison:
     return replace(merged, _case=earlier._case if is_known else later._case)
 
 
-def _lacking(litert: Child, subgraph: int, custom_ops: Sequence[CustomOp]) -> list[int]:
-    """The positions of the nodes that need one of the user's operators, and that LiteRT cannot run."""
-    graphs = litert.graphs
-    graph = graphs[subgraph]
+def _custom_nodes(graphs: Sequence[Subgraph], graph: Subgraph, custom_ops: Sequence[CustomOp]) -> Iterator[int]:
+    """The positions of the nodes that may need one of the user's operators."""
     defined = {custom.operator for custom in custom_ops}
-    found = []
-    for index, node in enumerate(graph.nodes):
+    for position, node in enumerate(graph.nodes):
         called = {inner.operator for callee in callees(graphs, node) for inner in graphs[callee].nodes}
         if node.code in defined or (defined and "CUSTOM" in called):
-            inputs = reads(graph, [index])
-            excerpt = Excerpt(subgraph, (index,), inputs, node.outputs)
-            try:
-                litert.litert_shapes(excerpt, [graph.tensors[i].shape for i in inputs])
-            except ExecutionError:
-                found.append(index)
-    return found
+            yield position
+
+
+def _litert_runs(litert: Child, subgraph: int, position: int) -> bool:
+    graph = litert.graphs[subgraph]
+    inputs = reads(graph, [position])
+    excerpt = Excerpt(subgraph, (position,), inputs, graph.nodes[position].outputs)
+    try:
+        litert.litert_shapes(excerpt, [graph.tensors[i].shape for i in inputs])
+    except ExecutionError:
+        return False
+    return True
 
 
 def _absorbed(graph: Subgraph, index: int, remaining: Container[int]) -> list[int]:

@@ -1,18 +1,12 @@
-"""Measuring what quantization adds to each layer. Our code runs both models, whole and with their layers apart.
-
-A layer's own error must not hold that of rounding its input, or a bad scale would be blamed on the layers that read the
-tensor as much as on the one that writes it. So the float layer reads the same rounded values as the quantized one.
-"""
+"""Measuring the noise that quantization adds to each layer's result."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from tosajit.dialects.errors import InputError
 from tosajit.dialects.names import layer_name, layer_type
 from tosajit.dialects.signature import TensorInfo
 from tosajit.passes.lookup import is_ours, split_at_tosa
@@ -23,10 +17,11 @@ from ..request import Request
 from ..sources import Model, read_source
 from ..tflite.records import Node
 from .accuracy import EXACT, Accuracy, LayerAccuracy
-from .matching import CONVERSIONS, Side, match, pair_ports
-from .probes import Feeds, Subject, Values
-from .reals import is_quantized, out_of_range, to_real, to_stored
-from .samples import Sample, Samples
+from .matching import CONVERSIONS
+from .pair import Pair, Seen
+from .probes import Subject
+from .reals import is_quantized, out_of_range
+from .samples import Samples
 
 
 @dataclass
@@ -43,19 +38,40 @@ class _Sums:
     """Counted only if it is an output of scores."""
     agreeing: int = 0
 
+    def add(self, seen: Seen, info: TensorInfo, is_output: bool) -> None:
+        kept = np.isfinite(seen.exact)  # a mask's minus infinity is no signal
+        self.signal += _power(seen.exact[kept], 0)
+        self.noise += _power(seen.so_far[kept], seen.exact[kept])
+        self.own_noise += _power(seen.alone[kept], seen.exact_alone[kept])
+        if is_quantized(info):
+            self.values += seen.exact.size
+            self.clipped += int(out_of_range(seen.exact, info).sum())
+        if is_output and _holds_scores(info):
+            same = seen.so_far.argmax(-1) == seen.exact.argmax(-1)
+            self.rows += same.size
+            self.agreeing += int(same.sum())
+
 
 def measure(request: Request, original: Model, samples: Samples) -> Accuracy:
     float_source = as_tflite(read_source(original))
     ours = Subject(_edited(request))
     theirs = Subject(replace(request, recipe=request.recipe.for_module(float_source)))
-    meter = _Meter(ours, theirs, request)
+    pair = Pair(ours, theirs, request.recipe.input_shapes)
+    sums = {tensor: _Sums() for tensor in pair.matches}
     count = 0
-    for sample in samples.each(ours.source, meter.ours_whole.model):
-        meter.add(sample)
+    for sample in samples.each(ours.source, pair.model):
         count += 1
-    against = Path(float_source.path).name if float_source.path else "the float model"
-    inputs, outputs = meter.ports("inputs"), meter.ports("outputs")
-    return Accuracy(against, count, samples.inputs is None, inputs, meter.nodes(), outputs, meter.float_only())
+        for seen in pair.run(sample):
+            sums[seen.tensor].add(seen, ours.infos[seen.tensor], seen.tensor in ours.graph.outputs)
+    return Accuracy(
+        against=Path(float_source.path).name if float_source.path else "the float model",
+        samples=count,
+        seeded=samples.inputs is None,
+        inputs=tuple(_ports(pair, sums, "inputs")),
+        nodes=tuple(_nodes(pair, sums)),
+        outputs=tuple(_ports(pair, sums, "outputs")),
+        float_only=tuple(_float_only(pair)),
+    )
 
 
 def _edited(request: Request) -> Request:
@@ -69,126 +85,44 @@ def _edited(request: Request) -> Request:
     return replace(request, recipe=replace(recipe, source=source))
 
 
-class _Meter:
-    def __init__(self, ours: Subject, theirs: Subject, request: Request) -> None:
-        self.ours, self.theirs = ours, theirs
-        self.paired = pair_ports(ours.graph, theirs.graph, "inputs")
-        if not len(self.paired) == len(ours.graph.inputs) == len(theirs.graph.inputs):
-            counts = f"{len(ours.graph.inputs)}, as the quantized one has, found {len(theirs.graph.inputs)}"
-            raise InputError(f"against: expected a model whose number of inputs is {counts}")
-        shapes = {ours.graph.position_of(key): shape for key, shape in request.recipe.input_shapes.items()}
-        self._require_same_inputs(shapes)
-        self.ours_whole = ours.whole(dict(shapes.items()))
-        self.theirs_whole = theirs.whole({self.paired[position]: shape for position, shape in shapes.items()})
+def _nodes(pair: Pair, sums: Mapping[int, _Sums]) -> Iterator[LayerAccuracy]:
+    graph = pair.ours.graph
+    for position, node in enumerate(graph.nodes):
+        matched = [tensor for tensor in node.outputs if tensor in sums]
+        tensor = next((graph.tensors[i].name for i in (*matched, *node.outputs)), "")
+        constant = _is_constant(pair.ours, position)
+        layer = LayerAccuracy(node.index, node.code, _layer(pair.ours, node), tensor, constant=constant)
+        if matched:
+            layer = _with_figures(layer, _writer(pair.theirs, pair.matches[matched[0]]), [sums[i] for i in matched])
+        yield layer
 
-        self.matches = match(*(Side(s.graph, {i: info.shape for i, info in s.infos.items()}) for s in (ours, theirs)))
-        results = [tensor for tensor in self.matches if tensor in ours.graph.writers]
-        if not results:
-            raise InputError("against: expected the model that this one was quantized from, found no tensor in common")
-        self.ours_apart = ours.apart(self._our_feeds(), results)
-        wanted = dict.fromkeys(self.matches[t] for t in results if self.matches[t] in theirs.graph.writers)
-        self.theirs_apart = theirs.apart(self._their_feeds(), list(wanted))
-        self.sums: dict[int, _Sums] = defaultdict(_Sums)
 
-    def _require_same_inputs(self, resized: Mapping[int, object]) -> None:
-        for position, other in self.paired.items():
-            x = self.ours.graph.tensors[self.ours.graph.inputs[position]]
-            y = self.theirs.graph.tensors[self.theirs.graph.inputs[other]]
-            if position not in resized and x.shape != y.shape:
-                found = f"found '{y.name}' of {list(y.shape)}"
-                raise InputError(f"against: expected an input of the shape {list(x.shape)}, like '{x.name}', {found}")
+def _ports(pair: Pair, sums: Mapping[int, _Sums], side: str) -> Iterator[LayerAccuracy]:
+    """An output's own error is that of its node."""
+    for position, tensor in enumerate(getattr(pair.ours.graph, side)):
+        name = pair.ours.graph.tensors[tensor].name
+        port = LayerAccuracy(position, None, name, name)
+        if found := sums.get(tensor):
+            port = _with_figures(port, pair.theirs.graph.tensors[pair.matches[tensor]].name, [found])
+            if side == "outputs":
+                port = replace(port, own_snr_db=None, agreement=found.agreeing / found.rows if found.rows else None)
+        yield port
 
-    def _our_feeds(self) -> Feeds:
-        nodes = self.ours.graph.nodes
-        return {(at, i): i for at, node in enumerate(nodes) for i in node.inputs if i in self.matches}
 
-    def _their_feeds(self) -> Feeds:
-        """Conversions give several of our tensors one match. A float node gets the one that its counterpart reads."""
-        nodes = [node for node in self.ours.graph.nodes if node.operator not in CONVERSIONS]
-        usual = self._by_match([*(i for node in nodes for i in node.inputs), *self.matches])
-        read = {self.matches[i]: node.inputs for node in nodes for i in node.outputs if i in self.matches}
-        feeds: dict[tuple[int, int], int] = {}
-        for at, node in enumerate(self.theirs.graph.nodes):
-            keys = usual | self._by_match([i for result in node.outputs for i in read.get(result, ())])
-            feeds |= {(at, i): keys[i] for i in node.inputs if i in keys}
-        return feeds
+def _float_only(pair: Pair) -> Iterator[str]:
+    matched = set(pair.matches.values())
+    for position, node in enumerate(pair.theirs.graph.nodes):
+        is_layer = node.operator not in CONVERSIONS and not _is_constant(pair.theirs, position)
+        if is_layer and matched.isdisjoint(node.outputs):
+            yield _layer(pair.theirs, node)
 
-    def _by_match(self, tensors: Sequence[int]) -> dict[int, int]:
-        """The first of our tensors for each of theirs."""
-        return {self.matches[i]: i for i in reversed(tensors) if i in self.matches}
 
-    def add(self, sample: Sample) -> None:
-        given = {
-            tensor: to_real(array, self.ours.infos[tensor]) if array.dtype.kind != "f" else array
-            for tensor, array in zip(self.ours.graph.inputs, sample, strict=True)
-        }
-        exact = {self.matches[tensor]: values for tensor, values in given.items()}
-        exact |= self.theirs_whole(exact)
-        rounded = {tensor: _rounded(exact[other], self.ours.infos[tensor]) for tensor, other in self.matches.items()}
-        so_far = rounded | self.ours_whole(given)
-        alone = rounded | self.ours_apart(rounded)
-        exact_alone = self.theirs_apart(rounded)
-        for tensor, other in self.matches.items():
-            sums, info, signal = self.sums[tensor], self.ours.infos[tensor], exact[other]
-            sums.signal += _power(signal, np.zeros_like(signal), signal)
-            sums.noise += _power(so_far[tensor], signal, signal)
-            sums.own_noise += _power(alone[tensor], self._wanted(tensor, rounded, exact, exact_alone), signal)
-            if is_quantized(info):
-                sums.values += signal.size
-                sums.clipped += np.count_nonzero(out_of_range(signal, info))
-            if tensor in self.ours.graph.outputs and _holds_scores(info):
-                same = so_far[tensor].argmax(-1) == signal.argmax(-1)
-                sums.rows += same.size
-                sums.agreeing += np.count_nonzero(same)
-
-    def _wanted(self, tensor: int, rounded: Values, exact: Values, exact_alone: Values) -> np.ndarray:
-        """What a layer with no error of its own would give."""
-        graph, other = self.ours.graph, self.matches[tensor]
-        if tensor in graph.writers and (node := graph.nodes[graph.writers[tensor]]).operator in CONVERSIONS:
-            return rounded.get(node.inputs[0], exact[other])
-        return exact_alone.get(other, exact[other])
-
-    def nodes(self) -> tuple[LayerAccuracy, ...]:
-        found = []
-        for at, node in enumerate(self.ours.graph.nodes):
-            matched = [tensor for tensor in node.outputs if tensor in self.matches]
-            tensor = next((self.ours.graph.tensors[i].name for i in (*matched, *node.outputs)), "")
-            layer = LayerAccuracy(node.index, node.code, _layer(self.ours, node), tensor)
-            if matched:
-                layer = _with_figures(layer, self._their_name(matched[0]), [self.sums[i] for i in matched])
-            found.append(replace(layer, constant=_is_constant(self.ours, at)))
-        return tuple(found)
-
-    def ports(self, side: str) -> tuple[LayerAccuracy, ...]:
-        found = []
-        for position, tensor in enumerate(getattr(self.ours.graph, side)):
-            name = self.ours.graph.tensors[tensor].name
-            port = LayerAccuracy(position, None, name, name)
-            if tensor in self.matches:
-                sums = self.sums[tensor]
-                port = _with_figures(port, self.theirs.graph.tensors[self.matches[tensor]].name, [sums])
-                if side == "outputs":
-                    port = replace(port, own_snr_db=None, agreement=sums.agreeing / sums.rows if sums.rows else None)
-            found.append(port)
-        return tuple(found)
-
-    def float_only(self) -> tuple[str, ...]:
-        matched = set(self.matches.values())
-        return tuple(
-            _layer(self.theirs, node)
-            for at, node in enumerate(self.theirs.graph.nodes)
-            if matched.isdisjoint(node.outputs)
-            and node.operator not in CONVERSIONS
-            and not _is_constant(self.theirs, at)
-        )
-
-    def _their_name(self, tensor: int) -> str:
-        graph, other = self.theirs.graph, self.matches[tensor]
-        return (
-            _layer(self.theirs, graph.nodes[graph.writers[other]])
-            if other in graph.writers
-            else graph.tensors[other].name
-        )
+def _writer(subject: Subject, tensor: int) -> str:
+    """The layer's name, or an input's own."""
+    graph = subject.graph
+    return (
+        _layer(subject, graph.nodes[graph.writers[tensor]]) if tensor in graph.writers else graph.tensors[tensor].name
+    )
 
 
 def _layer(subject: Subject, node: Node) -> str:
@@ -200,21 +134,15 @@ def _is_constant(subject: Subject, position: int) -> bool:
     return position in subject.constant or not subject.graph.nodes[position].outputs
 
 
-def _rounded(real: np.ndarray, info: TensorInfo) -> np.ndarray:
-    return to_real(to_stored(real, info), info)
-
-
 def _holds_scores(info: TensorInfo) -> bool:
     """One row of them for each sample."""
     return info.dtype.kind in "iuf" and math.prod(info.shape[1:-1]) == 1 and info.shape[-1:] > (1,)
 
 
-def _power(a: np.ndarray, b: np.ndarray, signal: np.ndarray) -> float:
-    """The sum of squares of a - b, where the float model's values are finite: a mask's minus infinity is no signal."""
-    kept = np.isfinite(signal)
+def _power(a: np.ndarray, b: np.ndarray | int) -> float:
+    """The sum of squares of a - b."""
     with np.errstate(invalid="ignore"):
-        gaps = np.abs(np.subtract(a[kept], b[kept], dtype=np.result_type(a, b, np.float64)))
-    total = float(np.square(gaps).sum())
+        total = float(np.square(np.abs(a.astype(np.result_type(a, np.float64)) - b)).sum())
     return math.inf if math.isnan(total) else total
 
 
@@ -224,9 +152,8 @@ def _decibels(signal: float, noise: float) -> float:
     return max(-EXACT, min(EXACT, 10 * math.log10(signal / noise))) if signal / noise else -EXACT
 
 
-def _with_figures(layer: LayerAccuracy, other: str, results: Iterable[_Sums]) -> LayerAccuracy:
+def _with_figures(layer: LayerAccuracy, other: str, results: Sequence[_Sums]) -> LayerAccuracy:
     """Of a node's several results, the worst counts."""
-    results = list(results)
     return replace(
         layer,
         match=other,

@@ -5,9 +5,9 @@ from typing import Literal
 
 from tosajit.dialects.errors import InputError
 
-Peer = Literal["reference", "xnnpack"]
+Peer = Literal["reference", "xnnpack", "micro"]
 
-PEERS = {"reference": "LiteRT's reference kernels", "xnnpack": "XNNPACK"}
+PEERS = {"reference": "LiteRT's reference kernels", "xnnpack": "XNNPACK", "micro": "tflite-micro"}
 
 
 def peer_of(against: object) -> str | None:

@@ -1,18 +1,17 @@
 """The report's data, as plain values for JSON."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 from mlir import ir
 
-from tosajit.dialects import boundary, tfl
+from tosajit.dialects import tfl
 from tosajit.dialects.attributes import attributes_of
 from tosajit.dialects.errors import NodeSupport
 from tosajit.dialects.locations import layer_of
-from tosajit.dialects.modules import body, operations, walk
+from tosajit.dialects.modules import walk
 from tosajit.dialects.names import node_of
 from tosajit.passes.remove_dead_nodes import remove_dead_nodes
 from tosajit.passes.tfl_to_tosa import try_lowering
@@ -24,14 +23,9 @@ from ...compiler.taps import named_module
 from ...recipe import Recipe
 from ...runtime import NativeModel
 from ...tflite import reader
-from ...tflite.records import Subgraph
 from ..accuracy import EXACT, Accuracy
 from ..profiling import KernelTime, Profile, measure
-from .layout import lay_out
-
-Json = dict[str, Any]
-Positions = Mapping[ir.Operation, int]
-"""The page knows a node by its position in the list of nodes."""
+from .structure import Json, drawing, operands
 
 _ADDRESSING = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
 
@@ -59,14 +53,13 @@ def gather(recipe: Recipe, threads: int, seconds: float, accuracy: Accuracy | No
     for subgraph, function in tfl.subgraphs(module).items():
         ops = [op for op in tfl.nodes(function) if (subgraph, tfl.index_of(op)) in support]
         positions = {op: len(nodes) + i for i, op in enumerate(ops)}
+        graph = graphs[subgraph] if graphs else None
         if ops or not subgraph:
-            drawings.append(_drawing(function, positions) | {"subgraph": subgraph})
+            drawings.append(drawing(function, positions) | {"subgraph": subgraph})
         for op in ops:
             key = subgraph, tfl.index_of(op)
             code = {stage: [pieces.setdefault(p, len(pieces)) for p in found[stage].get(key, ())] for stage in found}
-            node = _node(op, support[key], kernels[key]) | _operands(
-                op, graphs[subgraph] if graphs else None, positions
-            )
+            node = _node(op, support[key], kernels[key]) | operands(op, graph, positions)
             node |= {"layers": layers[key], "unused": key in unused, "accuracy": figures.get(key), "code": code}
             nodes.append(node)
     data = {
@@ -142,75 +135,3 @@ def _node(op: ir.Operation, verdict: NodeSupport, kernels: list[Json]) -> Json:
         "us": sum(kernel["us"] * kernel["part"] for kernel in kernels),
         "macs": round(sum(kernel["macs"] * kernel["part"] for kernel in kernels)),
     }
-
-
-def _operands(op: ir.Operation, graph: Subgraph | None, positions: Positions) -> Json:
-    """Its inputs with the nodes that write them, and its outputs with those that read them."""
-
-    def name(side: str, i: int) -> str:
-        """Only the file has the names of inner tensors."""
-        return graph.tensors[getattr(graph.nodes[graph.positions[tfl.index_of(op)]], side)[i]].name if graph else ""
-
-    def described(value: ir.Value, name: str, neighbours: list[ir.Operation]) -> Json:
-        return _tensor(value, name) | {
-            "nodes": sorted({positions[other] for other in neighbours if other in positions})
-        }
-
-    return {
-        "inputs": [
-            described(x, name("inputs", i), [] if isinstance(x, ir.BlockArgument) else [x.owner.operation])
-            for i, x in enumerate(op.operands)
-            if isinstance(x.type, ir.RankedTensorType)
-        ],
-        "outputs": [
-            described(y, name("outputs", i), [use.owner.operation for use in y.uses]) for i, y in enumerate(op.results)
-        ],
-    }
-
-
-def _tensor(value: ir.Value, name: str) -> Json:
-    stated = tfl.TensorType.from_mlir(value.type)
-    quantization = ""
-    if q := stated.quantization:
-        low, high = min(q.zero_points), max(q.zero_points)
-        scales = f"{len(q.scales)} scales on axis {q.axis}, {min(q.scales):.3g} to {max(q.scales):.3g}"
-        zero = f"zero point {low}" if low == high else f"zero points {low} to {high}"
-        quantization = f"{scales if q.per_channel else f'scale {q.scale:.6g}'}, {zero}"
-    return {
-        "name": name,
-        "dtype": stated.dtype,
-        "shape": stated.shape,
-        "quantization": quantization,
-        "role": _role(value),
-    }
-
-
-def _role(value: ir.Value) -> str | None:
-    if isinstance(value, ir.BlockArgument):
-        return "the graph's input"
-    if any(use.owner.name == "func.return" for use in value.uses):
-        return "the graph's output"
-    return {"tfl.const": "constant", "tfl.variable": "variable"}.get(value.owner.name)
-
-
-def _drawing(function: ir.Operation, positions: Positions) -> Json:
-    """A box for each input, node and output."""
-    arguments = list(body(function).arguments)
-    returned = list(operations(body(function))[-1].operands)
-    input_names, output_names = boundary.names(function)
-    entries: list[tuple[Json, Any, Any]] = [
-        *(({"port": _tensor(value, name)}, (), [value]) for name, value in zip(input_names, arguments, strict=True)),
-        *(({"node": position}, op.operands, op.results) for op, position in positions.items()),
-        *(({"port": _tensor(value, name)}, [value], ()) for name, value in zip(output_names, returned, strict=True)),
-    ]
-    writers = {value: box for box, (_, _, results) in enumerate(entries) for value in results}
-    parents = [list(dict.fromkeys(writers[v] for v in operands if v in writers)) for _, operands, _ in entries]
-    layout = lay_out(parents, len(arguments))
-    wires: list[list[int]] = [[] for _ in entries]
-    for (box, _), x in layout.wires.items():
-        wires[box].append(round(x))
-    boxes = [
-        box | {"x": round(layout.centres[i]), "row": layout.rows[i], "parents": parents[i], "wire": wires[i]}
-        for i, (box, _, _) in enumerate(entries)
-    ]
-    return {"boxes": boxes}

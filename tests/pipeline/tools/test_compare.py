@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from micro import needs_micro
 from mlir import ir
 from models import Model
 from reference import random
@@ -119,6 +120,16 @@ def test_against_xnnpack_the_first_differing_node_is_named(command):
     assert "from XNNPACK is 1 CONV_2D (Convolution2d:1)" in command("compare m.tflite --against xnnpack", 1).out
     data = json.loads(command("compare m.tflite --against xnnpack --json", 1).out)
     assert (data["first"], data["matches"], data["nodes"][1]["largest"]) == (1, False, 1)
+
+
+@needs_micro
+def test_against_micro_our_side_rounds_as_it_does():
+    m = Model()
+    weights = m.constant([[1]], "int8", (1.0, 0))
+    content = m.build(m.add("FULLY_CONNECTED", m.input((256, 1), "int8", (1.0, 0)), weights, None, q=(7.0, 0)))
+    x = np.arange(-128, 128, dtype=np.int8)[:, None]
+    assert (tosajit.compile(content)(x)[0] != tosajit.compile(content, rounding="micro")(x)[0]).any()
+    assert repr(tosajit.compare(content, [x], against="micro")).endswith("No node differs from tflite-micro")
 
 
 def test_floats_differ_only_beyond_the_tolerance():
