@@ -20,12 +20,14 @@ from .state import State
 if TYPE_CHECKING:
     from . import tosa
     from .graph import Graph, Node, Tensor
+    from .tools.accuracy import Accuracy, LayerAccuracy
     from .tools.differences import Comparison, Difference
     from .tools.profiling import KernelTime, Profile
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Accuracy",
     "Comparison",
     "CompiledModel",
     "CustomNode",
@@ -35,6 +37,7 @@ __all__ = [
     "Graph",
     "Interpreter",
     "KernelTime",
+    "LayerAccuracy",
     "Node",
     "NodeSupport",
     "OpResolverType",
@@ -60,10 +63,12 @@ __all__ = [
 ]
 
 _ON_DEMAND = {
+    "Accuracy": ".tools.accuracy",
     "Comparison": ".tools.differences",
     "Difference": ".tools.differences",
     "Graph": ".graph",
     "KernelTime": ".tools.profiling",
+    "LayerAccuracy": ".tools.accuracy",
     "Node": ".graph",
     "Profile": ".tools.profiling",
     "Tensor": ".graph",

@@ -261,13 +261,24 @@ def compare(
 
 
 @takes_settings(without=("state", "dump_dir", "time_passes"))
-def report(model: Model, path: AnyPath, *, seconds: float = 0.5, **settings: Unpack[Settings]) -> None:
+def report(
+    model: Model,
+    path: AnyPath,
+    *,
+    seconds: float = 0.5,
+    against: Model | None = None,
+    inputs: Inputs = None,
+    mean: Scaling = None,
+    std: Scaling = None,
+    **settings: Unpack[Settings],
+) -> None:
     """Write one HTML page with the graph, and each node's time and its IR at every stage.
 
-    A model that does not compile gets a page too, without times. The other arguments are those of `profile`.
+    With a float model as `against`, it also shows what `compare` finds on `inputs`. A model that does not compile gets
+    a page too, without times. The other arguments are those of `profile` and `compare`.
     """
     mlir_libraries.load()
     from .tools.report import page
+    from .tools.samples import Samples
 
-    request = Request.to_run(model, settings)
-    write_file(path, page(request.recipe, request.threads, seconds))
+    write_file(path, page(Request.to_run(model, settings), seconds, against, Samples(inputs, mean, std)))

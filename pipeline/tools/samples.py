@@ -25,7 +25,7 @@ Sample = list[np.ndarray]
 
 
 class Samples(NamedTuple):
-    """What a user gave to run a model on. See "Samples" in docs/reference.md."""
+    """What a user gave to run a model on."""
 
     inputs: Inputs = None
     mean: Scaling = None

@@ -7,17 +7,27 @@ import json
 from importlib import resources
 from string import Template
 
-from ...recipe import Recipe
-from ..accuracy import Accuracy
+from tosajit.dialects.errors import InputError
+
+from ...request import Request
+from ...sources import Model
+from .. import noise
+from ..peers import peer_of
+from ..samples import Samples
 from .contents import gather
 
 _SCRIPTS = ("common", "measures", "header", "graph", "table", "details", "stages", "navigation")
 """They are joined into one, in this order."""
 
 
-def page(recipe: Recipe, threads: int, seconds: float, accuracy: Accuracy | None = None) -> bytes:
+def page(request: Request, seconds: float, against: "Model | None", samples: Samples) -> bytes:
     """What comes from the model is in the page only as JSON, and the script shows it only as text."""
-    data, code = gather(recipe, threads, seconds, accuracy)
+    if peer_of(against):
+        raise InputError(f"against: expected a float model, found {against!r}")
+    if against is None and any(given is not None for given in samples):
+        raise InputError("inputs, mean and std are for a comparison, found no float model to compare against")
+    accuracy = None if against is None else noise.measure(request, against, samples)
+    data, code = gather(request.recipe, request.threads, seconds, accuracy)
     script = "\n".join(_read(f"page.{part}.js") for part in _SCRIPTS)
     return (
         Template(_read("page.html"))

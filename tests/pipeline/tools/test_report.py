@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from models import Model
 from samples import DIGITS, dense, unsupported
+from twins import DATA, float_twin, int8_twin
 
 import tosajit
 from tosajit.tools.report.layout import BOX, WIRE, lay_out
@@ -26,8 +27,8 @@ def show(browser, tmp_path):
     page.on("console", lambda message: events.append(message.text))
     path = tmp_path / "report.html"
 
-    def run(model, fragment=""):
-        tosajit.report(model, path, seconds=0)
+    def run(model, fragment="", **keywords):
+        tosajit.report(model, path, seconds=0, **keywords)
         page.goto(path.as_uri() + fragment)
         page.wait_for_selector(".stage")
         return page
@@ -89,6 +90,26 @@ def test_the_table_sorts_and_filters_and_the_graph_is_coloured_by_time(show):
     assert by_time == sorted(blues, reverse=True) and by_time[0] > by_time[-1] > 0
 
 
+def test_against_a_float_model_it_opens_at_the_worst_layer_and_plots_the_ratios(show):
+    spoiled = int8_twin(("other", "second", "logits"), spoiled=1, factor=0.25)
+    accuracy = tosajit.compare(spoiled, DATA, against=float_twin())
+    page = show(spoiled, against=float_twin(), inputs=DATA)
+    assert page.inner_text("#name").startswith("FullyConnected:1") and "on 40 samples" in page.inner_text("#accuracy")
+    assert column(page, 4) == ["no match", *(f"{node.snr_db:.1f}" for node in accuracy.nodes[1:])]
+    assert page.inner_text("#details strong") == f"Own SNR {accuracy.nodes[1].own_snr_db:.1f} dB"
+    worst, better = (dot.bounding_box()["y"] for dot in page.locator("#plot circle").all())
+    assert worst > better
+    heats = "boxes => boxes.map(box => parseInt(box.style.getPropertyValue('--heat')))"
+    unmatched, worst, better = page.eval_on_selector_all("#graph .node", heats)
+    assert (unmatched, worst) == (0, 100) and better < 10
+    page.click("th[data-column=own]")
+    assert column(page, 1) == ["1", "2", "0"]
+    page.select_option("#measure", "clipped")
+    assert page.eval_on_selector_all("#graph .node", heats) == [0, 100, 0]
+    page.select_option("#measure", "time")
+    assert column(page, 1) == ["0", "1", "2"] and "µs" in page.text_content("#graph .node.picked")
+
+
 def test_a_model_that_does_not_compile_opens_at_the_reason(show):
     page = show(unsupported(HOSTILE))
     assert page.inner_text("#support") == "not supported"
@@ -143,6 +164,12 @@ def test_the_command_writes_the_page_and_spares_the_model(command):
     assert command("report model.tflite -o out/r.html --seconds 0").out == "wrote out/r.html\n"
     assert '"name":"Convolution2d:2"' in Path("out/r.html").read_text()
     assert "which this command reads" in command("report model.tflite -o model.tflite", 1).err
+    Path("f.tflite").write_bytes(Path("model.tflite").read_bytes())
+    assert "which this command reads" in command("report model.tflite --against f.tflite -o f.tflite", 1).err
+    assert "found no float model" in command("report model.tflite -i x.npy -o r.html", 1).err
+    np.save("x.npy", np.zeros((3, 8, 8, 1), np.int8))
+    command("report model.tflite --against f.tflite -i x.npy -o r.html --seconds 0")
+    assert '"against":"f.tflite","samples":3' in Path("r.html").read_text()
 
 
 @given(st.lists(st.sets(st.integers(0, 99), max_size=3), min_size=1, max_size=40))
