@@ -43,6 +43,7 @@ def compile(model: Model, *, backends: Sequence[str] = ("jit",), **settings: Unp
         signature: The signature to compile. By default, the model's first subgraph.
         target: A triple, or a CPU such as `x86-64-v2`. By default, this machine.
         cpu: The CPU, where `target` is a triple.
+        rounding: Whose integers to give: LiteRT's `reference` kernels', as is the default, or tflite-`micro`'s.
         opt_level: 0 for plain loops, an independent and slow path; otherwise vector kernels.
         passes: What to run first: names of passes, and functions that change a module. Whatever remains follows.
         schedule: By layer name, any of `tile`, `strip`, `winograd`, `in_place`, `fuse` and `merge_pixels`.
@@ -161,6 +162,7 @@ def check(
     input_shapes: InputShapes | None = None,
     signature: str | None = None,
     custom_ops: CustomOps | None = None,
+    rounding: str = "reference",
     profiles: Sequence[str] | None = None,
     extensions: Sequence[str] | None = None,
     level: str | None = None,
@@ -177,7 +179,7 @@ def check(
     target = TosaTarget.of(profiles, extensions, level)
     backends = checked_backends(backends)
     settings: Settings = {"input_shapes": input_shapes, "signature": signature, "custom_ops": custom_ops}
-    recipe = Request.of(model, settings | {"cache": False}).recipe
+    recipe = Request.of(model, settings | {"rounding": rounding, "cache": False}).recipe
     if backends[0] == "jit":
         falls_back = len(backends) > 1 and recipe.source.kind == "tflite"
         try:

@@ -39,7 +39,7 @@ class Assignment:
         if self._prepared:
             module = named_module(read_source(import_model(self.graphs)), None, signature)
         with budget(len(recipe.source.content)):
-            verdicts = node_support(module, target, recipe.options.custom_ops)
+            verdicts = node_support(module, target, recipe.options)
         self._lowered = {(node.subgraph, node.index): node for node in verdicts}
         self._families = [_family(self.graphs, self.entry, node, self._lowered) for node in self.graph.nodes]
 

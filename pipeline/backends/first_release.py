@@ -6,7 +6,6 @@ from itertools import accumulate
 import numpy as np
 
 from tosajit.dialects.errors import ExecutionError
-from tosajit.dialects.kernel import aligned
 from tosajit.dialects.signature import Quantization
 
 from ..model import Variables
@@ -44,7 +43,7 @@ def named_state(block: np.ndarray, parts: Sequence[Part]) -> Variables:
     for part in parts:
         own = {name: first.size for name, first in part.first_values.items() if not name.startswith(CHANCE)}
         sizes = (dict.fromkeys(list(own)[:1], 1) if isinstance(part, LitertPart) else own) | sizes
-    *offsets, total = accumulate(map(aligned, sizes.values()), initial=0)
+    *offsets, total = accumulate((size + -size % 64 for size in sizes.values()), initial=0)
     if total != block.size:
         raise ExecutionError(f"expected {total} bytes of state in the pickle, found {block.size}")
     return {name: block[offset:][:size] for (name, size), offset in zip(sizes.items(), offsets, strict=True)}

@@ -14,7 +14,7 @@ from .output import print_json, print_table
 from .settings import takes
 
 
-@takes("input_shapes", "signature")
+@takes("input_shapes", "signature", "rounding")
 def check(
     model: ModelPath,
     settings: Settings,
@@ -32,6 +32,7 @@ def check(
     nodes = api.check(
         model,
         input_shapes=settings["input_shapes"],
+        rounding=settings["rounding"],
         signature=settings["signature"],
         profiles=parse_names(profile),
         extensions=parse_names(extension),

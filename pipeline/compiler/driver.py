@@ -129,7 +129,7 @@ def lower_node(
 @compiling()
 def check(source: Source, shapes: InputShapes, options: Options, target: TosaTarget | None = None) -> list[NodeSupport]:
     with borrowing(), budget(len(source.content)):
-        nodes = node_support(named_module(source, shapes, options.signature), target, options.custom_ops)
+        nodes = node_support(named_module(source, shapes, options.signature), target, options)
     return [replace(node, backend="jit") if node.supported else node for node in nodes]
 
 

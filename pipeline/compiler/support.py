@@ -2,15 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from mlir import ir
 
 from tosajit.dialects import tfl
-from tosajit.dialects.custom_ops import CustomOp
 from tosajit.dialects.errors import InputError, NodeSupport, UnsupportedError
 from tosajit.dialects.names import node_of
+from tosajit.dialects.options import Options
 from tosajit.dialects.tosa.validation import EXTENSIONS, PROFILES, violations
 from tosajit.passes.base import Compilation
 from tosajit.passes.manager import PassManager
@@ -54,13 +54,13 @@ def _chosen(what: str, given: str | Iterable[str], known: tuple[str, ...]) -> tu
     return tuple(spelled)
 
 
-def node_support(module: ir.Module, target: TosaTarget | None, custom_ops: Sequence[CustomOp]) -> list[NodeSupport]:
+def node_support(module: ir.Module, target: TosaTarget | None, options: Options) -> list[NodeSupport]:
     """The verdict on each node of a module at stage `named`. A target allows no `tosa.custom`.
 
     This removes the module's dead nodes, which stand in the way of nothing.
     """
     dead = remove_dead_nodes(module)
-    nodes = _live_support(module, target, custom_ops)
+    nodes = _live_support(module, target, options)
     reached = {node.subgraph for node in nodes}
     reached |= {
         index for index, function in tfl.subgraphs(module).items() if "sym_visibility" not in function.attributes
@@ -69,8 +69,8 @@ def node_support(module: ir.Module, target: TosaTarget | None, custom_ops: Seque
     return [verdicts[key] for key in sorted(verdicts)]
 
 
-def _live_support(module: ir.Module, target: TosaTarget | None, custom_ops: Sequence[CustomOp]) -> list[NodeSupport]:
-    lowered, nodes = try_lowering(module, custom_ops)
+def _live_support(module: ir.Module, target: TosaTarget | None, options: Options) -> list[NodeSupport]:
+    lowered, nodes = try_lowering(module, options.custom_ops, options.rounding)
     if target is None:
         return _compiled(lowered, nodes) if all(node.supported for node in nodes) else nodes
     reasons = defaultdict(list)
