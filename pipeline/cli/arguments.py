@@ -15,6 +15,9 @@ from tosajit.dialects.limits import limits
 ModelPath = Annotated[
     Path, typer.Argument(metavar="MODEL", readable=False, help="A .tflite or .tosa file, or MLIR down to stage tosa.")
 ]
+TflitePath = Annotated[
+    Path, typer.Argument(metavar="MODEL", readable=False, help="A .tflite file, or MLIR at stage tfl or named.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Inputs = Annotated[
     list[Path] | None,
@@ -22,7 +25,7 @@ Inputs = Annotated[
         "--input", "-i", metavar="FILE...", readable=False, help="As .npy, .npz, pictures or raw bytes, or a folder."
     ),
 ]
-MoreInputs = Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="", readable=False)]
+MoreInputs = Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="FILE", readable=False)]
 Mean = Annotated[
     str | None, typer.Option("--mean", metavar="M[,M,M]", help="A picture's pixels become (pixel - mean) / std.")
 ]

@@ -13,9 +13,9 @@ from .arguments import (
     Inputs,
     Json,
     Mean,
-    ModelPath,
     MoreInputs,
     Std,
+    TflitePath,
     input_paths,
     parse_scaling,
     protect,
@@ -26,7 +26,7 @@ from .settings import TO_RUN, takes
 
 @takes(*TO_RUN)
 def compare(
-    model: ModelPath,
+    model: TflitePath,
     settings: Settings,
     more: MoreInputs = None,
     inputs: Inputs = None,

@@ -10,13 +10,13 @@ import typer
 from .. import api
 from ..host import mlir_libraries
 from ..request import Settings
-from .arguments import ModelPath, parse_names, protect
+from .arguments import TflitePath, parse_names, protect
 from .settings import takes
 
 
 @takes("signature")
 def cut(
-    model: ModelPath,
+    model: TflitePath,
     settings: Settings,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The .tflite file to write.")],
     nodes: Annotated[

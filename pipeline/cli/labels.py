@@ -12,6 +12,7 @@ from tosajit.dialects.signature import TensorInfo
 
 from ..sources import Source, decode_text
 from ..tools.arrays import read_bytes
+from ..tools.reals import to_real
 from .output import print_note
 
 Labels = dict[int, str]
@@ -67,10 +68,7 @@ def find_labels(path: Path | None, source: Source, outputs: Sequence[TensorInfo]
 
 def top_classes(scores: np.ndarray, info: TensorInfo, labels: Labels, count: int) -> list[tuple[int, str, float]]:
     """The index, the label and the real score of the best."""
-    real = scores.ravel().astype(np.float64)
-    q = info.quantization
-    if q and q.scale:
-        real = (real - np.array(q.zero_points)) * q.scales
+    real = to_real(scores, info).ravel().astype(np.float64)
     return [
         (int(i), labels.get(int(i), f"class {i}"), float(real[i])) for i in np.argsort(-real, kind="stable")[:count]
     ]

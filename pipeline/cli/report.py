@@ -7,14 +7,14 @@ import typer
 
 from .. import api
 from ..request import Settings
-from .arguments import Inputs, Mean, ModelPath, MoreInputs, Std, input_paths, parse_scaling, protect
+from .arguments import Inputs, Mean, MoreInputs, Std, TflitePath, input_paths, parse_scaling, protect
 from .output import printable, warnings_as_notes
 from .settings import TO_RUN, takes
 
 
 @takes(*TO_RUN)
 def report(
-    model: ModelPath,
+    model: TflitePath,
     settings: Settings,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.html", help="Where the page goes.")],
     more: MoreInputs = None,

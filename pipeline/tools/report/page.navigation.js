@@ -1,8 +1,7 @@
 // Getting around. The address names the chosen node, and each entry of the history also keeps the view.
 
-const FIRST_VIEW = { measure: FIRST_MEASURE, sort: FIRST_SORT, filter: "" };
 const STEPS = { ArrowDown: 1, ArrowUp: -1 };
-let current = FIRST_VIEW;
+let current = { measure: FIRST_MEASURE, sort: FIRST_SORT, filter: "" };
 let isWalking = false; // whether the arrow keys made the present entry, which they then keep changing
 
 function showView(next) {
@@ -30,7 +29,6 @@ function choose(i, clicked) {
   chosen = i;
   for (const element of document.querySelectorAll(".picked")) element.classList.remove("picked");
   for (const element of document.querySelectorAll(`[data-node="${i}"], [data-ends~="${i}"]`)) element.classList.add("picked");
-  $("#notice").hidden = true;
   if (!clicked?.closest("#graph")) centreGraph();
   if (!clicked?.closest("#nodes")) centreRow();
   showDetails(nodes[i]);
@@ -39,6 +37,7 @@ function choose(i, clicked) {
 
 function record(replacing) {
   const address = `#${nodes[chosen].name}`;
+  notify("");
   if (address !== location.hash) history[replacing ? "replaceState" : "pushState"](current, "", address);
 }
 
@@ -52,18 +51,22 @@ function nameInAddress() {
 
 /** Show the node in the address, else the first that is not supported, else the worst by the first measure. */
 function arrive() {
-  const kept = history.state ?? FIRST_VIEW;
+  const kept = history.state ?? { ...current, filter: "" };
   showView(model.accuracy ? kept : { ...kept, measure: FIRST_MEASURE }); // the file may have been written anew
+  history.replaceState(current, "");
   isWalking = false;
   if (!nodes.length) return;
   const name = nameInAddress();
   const named = findNode(name);
   const usual = refused ? nodes.findIndex((node) => !node.supported) : MEASURES[FIRST_MEASURE].heats.indexOf(1);
-  choose(named ?? Math.max(usual, 0));
-  if (name && !isPresent(named)) {
-    $("#notice").replaceChildren(`This model has no layer “${name}”. The page shows ${nodes[chosen].name} instead.`);
-    $("#notice").hidden = false;
-  }
+  const i = named ?? Math.max(usual, 0);
+  notify(name && !isPresent(named) ? `This model has no layer “${name}”. The page shows ${nodes[i].name} instead.` : "");
+  choose(i);
+}
+
+function notify(text) {
+  $("#notice").replaceChildren(text);
+  $("#notice").hidden = !text;
 }
 
 document.addEventListener("click", (event) => {
