@@ -196,19 +196,26 @@ _THUMB1 = VectorUnit(32, 8, (), {"strict-align": Dot.MLA})
 
 
 def _cortex_m(triple: str, cpus: tuple[str, ...], features: Features, *units: VectorUnit) -> InstructionSet:
-    """Many chips lack the double precision that LLVM assumes for their core."""
-    named = dict.fromkeys(cpus, features)
-    name = triple.partition("-")[0]
-    return InstructionSet(name, triple, named, units, Dot.SMLAL, False, unused=("fp64",), is_microcontroller=True)
+    return InstructionSet(
+        name=triple.partition("-")[0],
+        triple=triple,
+        cpus=dict.fromkeys(cpus, features),
+        units=units,
+        word_dot=Dot.SMLAL,
+        by_lane=False,
+        converts_half="fp16",
+        unused=("fp64",),  # many chips lack the double precision that LLVM assumes for their core
+        is_microcontroller=True,
+    )
 
 
 CORTEX_M = (
     _cortex_m("thumbv6m-none-eabi", ("cortex-m0plus", "cortex-m0"), ("strict-align",), _THUMB1),
     _cortex_m("thumbv7m-none-eabi", ("cortex-m3",), ("thumb2",), _THUMB2),
-    _cortex_m("thumbv7em-none-eabihf", ("cortex-m4", "cortex-m7"), ("dsp",), _DSP),
+    _cortex_m("thumbv7em-none-eabihf", ("cortex-m4", "cortex-m7"), ("dsp", "fp16"), _DSP),
     _cortex_m("thumbv8m.base-none-eabi", ("cortex-m23",), ("strict-align",), _THUMB1),
-    _cortex_m("thumbv8m.main-none-eabihf", ("cortex-m33",), ("dsp",), _DSP),
-    _cortex_m("thumbv8.1m.main-none-eabihf", ("cortex-m55", "cortex-m85"), ("dsp", "mve"), _HELIUM, _DSP),
+    _cortex_m("thumbv8m.main-none-eabihf", ("cortex-m33",), ("dsp", "fp16"), _DSP),
+    _cortex_m("thumbv8.1m.main-none-eabihf", ("cortex-m55", "cortex-m85"), ("dsp", "fp16", "mve"), _HELIUM, _DSP),
 )
 
 INSTRUCTION_SETS = {each.name: each for each in (X86_64, AARCH64, ARMV7, *CORTEX_M)}

@@ -8,6 +8,9 @@ from .elements import I32, I64, Element
 from .errors import InputError
 from .instruction_sets import INSTRUCTION_SETS, Dot, Features, InstructionSet
 
+_FPU = "fpregs"
+_USING_FPU = ("fp16", "mve")
+
 
 @dataclass(frozen=True)
 class Target:
@@ -40,6 +43,9 @@ class Target:
     def of(triple: str, cpu: str, features: Features, lacks: Features = ()) -> Target:
         """The one place that chooses by CPU."""
         instructions = instruction_set_of(triple)
+        if triple.endswith("-none-eabi"):  # the soft float ABI: the chip may have no FPU, or leave it off
+            features = tuple(name for name in features if name not in _USING_FPU)
+            lacks = (*lacks, _FPU)
         unit = next(unit for unit in instructions.units if set(unit.needs) <= set(features))
         byte_dots = [dot for feature, dot in unit.byte_dots.items() if feature in features]
         word_dot = unit.word_dot or instructions.word_dot
@@ -82,7 +88,7 @@ class Target:
     @property
     def essentials(self) -> Target:
         """What IR records of it. A host has dozens of features that no kernel chooses by."""
-        known = self.instruction_set.features
+        known = self.instruction_set.features | {_FPU}
         features = tuple(sorted(known.intersection(self.features)))
         lacks = tuple(sorted({*known.intersection(self.lacks), *self.instruction_set.unused}))
         return replace(self, features=features, lacks=lacks)

@@ -60,7 +60,7 @@ def _row_in_place(code: Code, schedule: Rows, image: Memory, task: Index, y: Ind
     def window_row(x: Index, inside: range, ky: Index) -> Cell:
         line = image + (y * window.stride[0] + ky * window.dilation[0] - window.padding[0]) * down
         line += (x * window.stride[1] - window.padding[1]) * channels
-        return lambda column: line + column * channels if column.constant in inside else None
+        return lambda column: code.primitives.opaque(line + column * channels) if column.constant in inside else None
 
     for start, stop in _ranges(tiles(outputs, pixels), reach):
         with vector.loop(start, stop) as index:
@@ -99,7 +99,7 @@ def _row_from_ring(code: Code, schedule: Rows, image: Memory, task: Index, y: In
 
         def window_row(ky: Index) -> Cell:
             line = slot(ky * window.dilation[0])
-            return lambda column: line + (x * window.stride[1] + column) // pitch * cell_size
+            return lambda column: code.primitives.opaque(line + (x * window.stride[1] + column) // pitch * cell_size)
 
         _all_channels(code, schedule, task * outputs + x, (Index(), Index.of(window.size[0])), window_row)
 
@@ -189,15 +189,12 @@ class _Panel:
                 if (place := places[column]) is None:
                     continue
                 if column not in inputs:
-                    inputs[column] = self._near(place + (self.channel + start) * dot.group).read(self.lanes * dot.group)
+                    inputs[column] = (place + (self.channel + start) * dot.group).read(self.lanes * dot.group)
                 if group not in taps:
                     taps[group] = self._weights(ky, first + group, start)
                 at = x * len(self.starts) + i
                 totals[at] = self.code.primitives.dot(dot, totals[at], inputs[column], taps[group])
         return totals
-
-    def _near(self, place: Memory) -> Memory:
-        return self.code.primitives.anchored(place) if self.code.target.small_memory else place
 
     def _weights(self, ky: Index, group: Index, start: int) -> Vec:
         code, dot = self.code, self.schedule.dot
@@ -207,5 +204,5 @@ class _Panel:
             return converted(loaded, dot.operand, code.packing.weight_offset)
         row = self.index * code.window.size[0] + ky
         place = (row * self.groups + group) * self.schedule.tile[1] + start
-        loaded = self._near(code.operands[1] + place * dot.group).load(self.lanes * dot.group)
+        loaded = (code.operands[1] + place * dot.group).load(self.lanes * dot.group)
         return converted(loaded, dot.operand, code.packing.weight_offset)

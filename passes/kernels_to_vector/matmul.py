@@ -10,6 +10,8 @@ from .repair import any_not_finite, repair
 from .scratch import converted, copy, copy_rows
 from .tile import Ahead, Tile
 
+_MOST_UNROLLED_DOTS = 48  # in a whole window, on a core where a short loop's own instructions count
+
 
 @generates(Strips)
 def matmul(code: Code, schedule: Strips) -> None:
@@ -24,6 +26,8 @@ def matmul(code: Code, schedule: Strips) -> None:
     run_size = groups * dot.group * tile.columns
     pixels = schedule.strip * width
     counts = [batches, tiles(height, schedule.strip), tiles(code.channels, tile.columns)]
+    is_small = code.target.small_memory
+    unrolled_runs = runs if is_small and runs * groups * tile.rows * tile.across <= _MOST_UNROLLED_DOTS else 1
 
     with code.tasks(counts[0] * counts[1] * counts[2]) as task:
         batch, strip, panel = unravel(task, counts)
@@ -43,6 +47,8 @@ def matmul(code: Code, schedule: Strips) -> None:
             first = tile_start(index, pixels, tile.rows)
             members = [first + min(row, pixels - 1) for row in range(tile.rows)]
             lines = [first // width if width % tile.rows == 0 else pixel // width for pixel in members]
+            if is_small and schedule.strip == 1:
+                lines = [Index()] * tile.rows
             corners = [
                 source + line * window.stride[0] * down + (pixel - line * width) * window.stride[1] * depth
                 for pixel, line in zip(members, lines, strict=True)
@@ -55,7 +61,7 @@ def matmul(code: Code, schedule: Strips) -> None:
                 here = ahead and Ahead(ahead.start + run * (groups // tile.unroll * ahead.stride), ahead.stride)
                 return tile.multiply(totals, rows, filters + run * run_size, groups, here)
 
-            results = tile.results(vector.fold(0, runs, tile.start(biases), add_run))
+            results = tile.results(vector.fold(0, runs, tile.start(biases), add_run, unrolled_runs))
             origin = (batch * height + top) * width
             # Every channel multiplies every input of its window, so one vector speaks for its row.
             spoilt = any_not_finite([row[0] for row in results]) if packing.repairs else None

@@ -28,7 +28,7 @@ def reduce(code: Code, reduction: Reduce) -> None:
     is_short = shape[last] <= (_SHORT_ARGMAX_ROW if combiner.finds else _SHORT_ROW)
     if last not in reduction.axes:
         _columns(_Reduction(code, combiner, reduction.axes))
-    elif reduction.axes == (last,) and is_short and last and shape[last - 1] >= QUAD:
+    elif reduction.axes == (last,) and is_short and last and min(shape[last - 1], code.target.lanes(I32)) >= QUAD:
         _short_rows(code, combiner)
     else:
         _long_rows(_Reduction(code, combiner, reduction.axes))

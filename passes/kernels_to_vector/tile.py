@@ -62,8 +62,8 @@ class Tile:
     ) -> list[Vec]:
         """Add the products of `groups` groups of k, which are contiguous in each row and in the weights."""
         group = self.dot.group
-        rows = [self.code.primitives.anchored(row) for row in rows]
-        weights = self.code.primitives.anchored(weights)
+        rows = [self.code.primitives.opaque(row).anchored() for row in rows]
+        weights = self.code.primitives.opaque(weights).anchored()
 
         def turn(index: Index, totals: list[Vec]) -> list[Vec]:
             k = index * self.unroll * group
@@ -78,9 +78,11 @@ class Tile:
 
     def _weights(self, weights: Memory, column: int) -> Vec:
         size = self.columns * self.dot.group // self.across
-        reads_half = self.dot is Dot.SMLAL and not self.code.target.small_memory  # of a register
-        both = 2 if reads_half and column | 1 < self.across else 1
-        return converted((weights + column * size).load(size * both), self.dot.operand, self.weight_offset)
+        both = 2 if self.dot is Dot.SMLAL and column | 1 < self.across else 1  # it reads half a register
+        place = weights + column * size
+        # With few registers, what is lifted out of a loop only moves to the stack.
+        loaded = place.read(size) if self.code.target.small_memory else place.load(size * both)
+        return converted(loaded, self.dot.operand, self.weight_offset)
 
     def add_group(self, totals: list[Vec], rows: Sequence[Memory], load: Callable[[int], Vec], part: int) -> list[Vec]:
         """`load` gives the weights for a column of accumulators, and perhaps for the next ones.

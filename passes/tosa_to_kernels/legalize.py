@@ -1,10 +1,16 @@
 """The pass `legalize`."""
 
+import math
 from dataclasses import dataclass, replace
+from functools import partial
 
-from tosajit.dialects.kernel import Builder, Depthwise, Kernel, KernelGraph, Matmul, Pad, Window, expand
+from tosajit.dialects.kernel import Builder, Depthwise, Kernel, KernelGraph, Matmul, Pad, Weighted, Window, expand
 from tosajit.dialects.options import Options
+from tosajit.dialects.target import Target
 from tosajit.passes.base import KernelPass
+
+_LONG_SIGNAL = 2048  # bytes
+_FEWEST_CHANNELS = 8  # that are worth a run of their own in a matmul
 
 
 @dataclass(frozen=True)
@@ -14,10 +20,10 @@ class Legalize(KernelPass):
     required = True
 
     def rewrite(self, graph: KernelGraph, options: Options) -> None:
-        expand(graph, _legalize)
+        expand(graph, partial(_legalize, graph.target))
 
 
-def _legalize(builder: Builder, kernel: Kernel) -> Kernel | None:
+def _legalize(target: Target, builder: Builder, kernel: Kernel) -> Kernel | None:
     computation = kernel.computation
     if isinstance(computation, Pad):
         _expand_pad(builder, kernel, computation)
@@ -29,7 +35,7 @@ def _legalize(builder: Builder, kernel: Kernel) -> Kernel | None:
         will_be_packed = role == "weights" and operand.is_constant
         if not will_be_packed and not operand.view.has_dense_rows(axes):
             kernel = kernel.with_operands(**{role: builder.copy(operand)})
-    return _column_as_row(kernel, computation) if isinstance(computation, Depthwise) else kernel
+    return _oriented(kernel, target) if isinstance(computation, Weighted) else kernel
 
 
 def _expand_pad(builder: Builder, kernel: Kernel, pad: Pad) -> None:
@@ -55,14 +61,21 @@ def _pixels_as_rows(builder: Builder, kernel: Kernel, computation: Matmul) -> Ke
     return replace(kernel, computation=replace(computation, window=Window((rows, 1))))
 
 
-def _column_as_row(kernel: Kernel, computation: Depthwise) -> Kernel:
-    """A depthwise kernel's tiles and groups run along rows, so a single column is better seen as a row."""
-    x, window = kernel.operands["input"], computation.window
-    is_column = x.shape[2] == window.outputs[1] == window.size[1] == 1 and not window.padding[1]
-    if not is_column or not x.view.is_contiguous:
+def _oriented(kernel: Kernel, target: Target) -> Kernel:
+    """A signal may be seen as one row or as one column. A depthwise kernel's tiles and groups run along rows. But rows
+    are copied whole, so where memory is small a long signal is better as a column."""
+    x, window = kernel.operands["input"], kernel.window
+    is_depthwise = isinstance(kernel.computation, Depthwise)
+    is_long = target.small_memory and math.prod(x.shape[1:]) * x.element.bytes > _LONG_SIGNAL
+    across = 0 if is_long else 1
+    is_signal = x.shape[1 + across] == window.outputs[across] == window.size[across] == 1 and not window.padding[across]
+    pays = is_depthwise or (is_long and x.shape[3] >= _FEWEST_CHANNELS)
+    if not is_signal or not pays or not x.view.is_contiguous:
         return kernel
     turned = Window(
         *(pair[::-1] for pair in (window.outputs, window.size, window.stride, window.dilation, window.padding))
     )
-    kernel = kernel.with_operands(input=x.select((0, 2, 1, 3)), weights=kernel.operands["weights"].select((1, 0, 2)))
-    return replace(kernel, computation=replace(computation, window=turned))
+    weights = kernel.operands["weights"].select((1, 0, 2) if is_depthwise else (0, 1, 2))
+    kernel = kernel.with_operands(input=x.select((0, 2, 1, 3)), weights=weights)
+    assert isinstance(kernel.computation, Weighted)
+    return replace(kernel, computation=replace(kernel.computation, window=turned))

@@ -97,7 +97,7 @@ class PackWeights(KernelPass):
             packing = replace(packing, weight_offset=offset)
         is_padded = window.is_padded(x.shape)
         is_reused = schedule.strip * window.outputs[1] > _TILES_TO_WIDEN * rows
-        fits_cache = runs * length * columns * F32.bytes <= target.l2_bytes
+        fits_cache = not target.small_memory and runs * length * columns * F32.bytes <= target.l2_bytes
         is_converted = x.element is not dot.operand or bool(packing.input_offset or length % dot.group)
         frees_input = target.small_memory and schedule.strip < window.outputs[0]  # for the output to overwrite
         return stored.broadcast((x.shape[0], *stored.shape[1:])), replace(
@@ -113,7 +113,8 @@ class PackWeights(KernelPass):
     ) -> tuple[Ref, Packing]:
         stored, dot = kernel.operands["weights"], schedule.dot
         if weights is not None:
-            element, offset = _narrowest(weights, dot) if self.narrow and target.small_memory else (dot.operand, 0)
+            is_narrow = self.narrow and target.small_memory
+            element, offset = _narrowest(weights, dot, target) if is_narrow else (dot.operand, 0)
             stored = _stored(_pack(weights, kernel.window.size[0], schedule)[0], element, offset, stored)
             packing = replace(packing, weight_offset=offset)
         copies = dot is not Dot.FMA or kernel.window.span(1) > _WIDEST_DIRECT_WINDOW
@@ -228,20 +229,20 @@ def _pack(weights: np.ndarray, runs: int, schedule: Schedule) -> np.ndarray:
 def _storage(weights: np.ndarray, dot: Dot, pixels: int, target: Target) -> tuple[Element, int]:
     """Weights stay narrow, and widen as they are loaded, where that costs less than reading them wide."""
     if target.small_memory:
-        return _narrowest(weights, dot)
+        return _narrowest(weights, dot, target)
     if dot is Dot.FMA:
         pays = pixels <= _FEW_PIXELS or (target.has("f16c") and weights.nbytes > target.l2_bytes // 4)
-        return F16 if pays and target.converts_half and _fit_half(weights) else F32, 0
+        return _narrowest(weights, dot, target) if pays else (F32, 0)
     if dot.operand is not I16 or pixels > _FEW_PIXELS:
         return dot.operand, 0
-    element, offset = _narrowest(weights, dot)
+    element, offset = _narrowest(weights, dot, target)
     return (element, offset) if not offset or 2 * weights.size > target.l2_bytes // 2 else (I16, 0)
 
 
-def _narrowest(weights: np.ndarray, dot: Dot) -> tuple[Element, int]:
+def _narrowest(weights: np.ndarray, dot: Dot, target: Target) -> tuple[Element, int]:
     """Their type in memory, and what is then added to them: uint8 weights less their zero point fit only if moved."""
     if dot is Dot.FMA:
-        return F32, 0
+        return F16 if target.converts_half and _fit_half(weights) else F32, 0
     low, high = min(int(weights.min()), 0), max(int(weights.max()), 0)  # 0 pads them
     return (I8, max(high - 127, 0) + min(low + 128, 0)) if high - low <= 255 else (dot.operand, 0)
 

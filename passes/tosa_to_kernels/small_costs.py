@@ -13,9 +13,10 @@ from .costs import Candidate, Product
 _STRIP_BYTES = 1024  # of input, unless one tile needs more
 _TURN = 96  # instructions in a turn of the inner loop, beyond which flash is better spent otherwise
 _MOST_UNROLLED = 8
+_HELIUM_REACH = 8  # registers that can be loaded from one address, with offsets
 _MOST_ROWS = 4
 _POINTERS = 3  # to the input and the weights, and a count
-_SCALAR_SUMS = 4  # beside Helium's vectors, which add only into even registers
+_SCALAR_SUMS = 4  # the other registers hold unpacked bytes, or are odd ones, which Helium cannot add to
 
 # In instructions.
 _UNPACK_BYTES = 2  # for each word
@@ -31,6 +32,8 @@ class SmallProduct(Product):
         groups = tiles(length, self.dot.group)
         vectors = max(count for each, count in self._tiles(self.window.pixels) if each == rows)
         most = min(max(int(_TURN // self._turn_cycles(rows, vectors)), 1), _MOST_UNROLLED)
+        if self.target.has("mve") and groups * vectors > 2 * _HELIUM_REACH:
+            most = min(most, max(_HELIUM_REACH // vectors, 1))
         return next(count for count in range(most, 0, -1) if groups % count == 0)
 
     def _tiles(self, pixels: int) -> Iterator[Pair]:
@@ -45,13 +48,11 @@ class SmallProduct(Product):
 
     def _fits(self, rows: int, vectors: int) -> bool:
         """One side is held while the other streams past it."""
-        has_vectors = self.target.vector_bits > 32
-        if has_vectors and self.dot.is_scalar:
+        if self.dot.is_scalar:
             return rows * vectors <= _SCALAR_SUMS
-        each = 2 if self.dot is Dot.SMLAD_BYTES else max(self.dot.accumulator.bits // 32, 1)
-        sums = rows * vectors * max(self.dot.accumulator.bits // 32, 1)
-        others = 1 if has_vectors else _POINTERS
-        return rows * vectors == 1 or sums + (min(rows, vectors) + 1) * each + others <= self.target.registers
+        sums = rows * vectors * self.dot.accumulator.bits // 32
+        others = 1 if self.target.vector_bits > 32 else _POINTERS
+        return rows * vectors == 1 or sums + min(rows, vectors) + 1 + others <= self.target.registers
 
     def _turn_cycles(self, rows: int, vectors: int) -> float:
         if self.dot is Dot.SMLAD_BYTES:
@@ -61,10 +62,8 @@ class SmallProduct(Product):
     def _tile_cycles(self, rows: int, vectors: int) -> float:
         runs, length = self.window.runs(self.depth)
         products = runs * tiles(length, self.dot.group) * self._turn_cycles(rows, vectors)
-        width = self.window.outputs[1]
-        finding = _FIND_PIXEL * rows if width > 1 and width % rows else 0
         registers = rows * tiles(vectors * self.lanes, self.target.lanes(self.dot.accumulator))
-        return products + _START_TILE + finding + registers * _FINISH
+        return products + _START_TILE + registers * _FINISH
 
     def _strips(self, rows: int) -> Iterable[int]:
         if self.strip:
@@ -76,7 +75,9 @@ class SmallProduct(Product):
 
     def _fetch_cycles(self, strip: int) -> float:
         copies = 2 * self.window.span(0, strip) * self._row_bytes * 8 / self.target.vector_bits
-        return copies + _START_PANEL * tiles(self.channels, _SCALAR_SUMS)
+        width = self.window.outputs[1]
+        finding = _FIND_PIXEL * strip * width if strip > 1 and width > 1 else 0
+        return copies + (_START_PANEL + finding) * tiles(self.channels, _SCALAR_SUMS)
 
 
 def small_row_candidates(window: Window, channels: int, dot: Dot, target: Target) -> Iterator[Candidate]:

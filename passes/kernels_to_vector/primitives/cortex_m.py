@@ -1,9 +1,8 @@
 """Cortex-M: the DSP extension, which multiplies the halves of general registers, and Helium."""
 
-from tosajit.dialects import vector
 from tosajit.dialects.elements import I8, I32, I64
 from tosajit.dialects.instruction_sets import Dot
-from tosajit.dialects.vector import Memory, Vec, splat
+from tosajit.dialects.vector import Memory, Vec, broadcast, splat
 
 from .portable import Portable, bits_of, intrinsic, scalar_intrinsic
 
@@ -11,22 +10,17 @@ _REGISTER_BITS = 128
 
 
 class Thumb(Portable):
-    def anchored(self, place: Memory) -> Memory:
-        """If LLVM can see how outer loops make the address, it spends a register on each distance."""
+    def opaque(self, place: Memory) -> Memory:
+        """Where LLVM sees how outer loops make an address, it spends a register on each distance from it. Its loop
+        analysis does not see through `expect`, which takes no instruction."""
         if not place.start.terms:
             return place
         moving = place.start - place.start.constant
-        hidden = _hidden(vector.broadcast(moving, I32, 1)).index()
-        return (place + (hidden - moving)).anchored()
+        hidden = scalar_intrinsic("expect", [broadcast(moving, I32, 1), splat(0, I32, 1)])
+        return place + (hidden.index() - moving)
 
     def high_mul_register(self, a: Vec, b: Vec, addend: Vec, rounding: int) -> Vec:
         return ((_wide_product(a, b) + rounding) >> 31).to(I32) + addend
-
-
-def _hidden(x: Vec) -> Vec:
-    """The same word, through an empty piece of assembly."""
-    value = vector.pure("llvm.inline_asm", [x.lane()], x.lane().type, asm_string="", constraints="=r,0")
-    return Vec(vector.pure("vector.broadcast", [value], x.value.type), I32, 1)
 
 
 def _wide_product(a: Vec, b: Vec) -> Vec:

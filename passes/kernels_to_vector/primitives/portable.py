@@ -51,9 +51,9 @@ class Portable:
     def __init__(self, target: Target) -> None:
         self.target = target
 
-    def anchored(self, place: Memory) -> Memory:
-        """The same place, for a loop that reads at many fixed distances from it."""
-        return place.anchored()
+    def opaque(self, place: Memory) -> Memory:
+        """The same place, for an inner loop that reads at many fixed distances from it."""
+        return place
 
     def dot(self, kind: Dot, total: Vec, a: Vec, b: Vec) -> Vec:
         """`total` plus, in each lane, the sum of its group of products of the activations `a` and the weights `b`."""
