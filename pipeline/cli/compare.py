@@ -9,17 +9,7 @@ import typer
 from .. import api
 from ..request import Settings
 from ..tools.peers import peer_of
-from .arguments import (
-    Inputs,
-    Json,
-    Mean,
-    MoreInputs,
-    Std,
-    TflitePath,
-    input_paths,
-    parse_scaling,
-    protect,
-)
+from .arguments import Inputs, Json, Mean, MoreInputs, Std, TflitePath, input_paths, parse_scaling, protect
 from .output import print_json, print_table, printable, warnings_as_notes
 from .settings import TO_RUN, takes
 

@@ -7,12 +7,12 @@ while in float16 `...add/y1` is its bias and `...add/y2` its result. And a QUANT
 
 import string
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from ..tflite.editing import Shape
-from ..tflite.records import Node, Subgraph
+from ..tflite.records import Subgraph
 
 CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
 
@@ -24,9 +24,6 @@ class Side:
     graph: Subgraph
     shapes: Mapping[int, Shape]
     """Of the inputs, and of the tensors that are computed from them."""
-
-    def writer(self, tensor: int) -> Node | None:
-        return self.graph.nodes[self.graph.writers[tensor]] if tensor in self.graph.writers else None
 
     @cached_property
     def origins(self) -> dict[int, int]:
@@ -101,23 +98,23 @@ def _stem(name: str) -> str:
 
 
 def _best(tensor: int, candidates: Sequence[int], ours: Side, theirs: Side, found: Mapping[int, int]) -> int | None:
-    """A name with another number counts only if the same operator writes it from the same tensors.
+    """A name with another number counts if the same operator writes it from the same tensors, or if it has no rival."""
+    kind, sources = ours.kind(tensor), ours.sources(tensor)
 
-    Even then it may be that of a sibling, such as the keys beside the queries of an attention layer.
-    """
-    sources = {found.get(source) for source in ours.sources(tensor)}
-    named = [other for other in candidates if ours.names[tensor] & theirs.names[other]]
-    alike = [
-        other for other in candidates if (theirs.kind(other), theirs.sources(other)) == (ours.kind(tensor), sources)
-    ]
+    def rivals(other: int) -> list[int]:
+        """Our open tensors that have its very name, and the same operator."""
+        namesakes = (own for own, names in ours.names.items() if names & theirs.names[other])
+        return [own for own in namesakes if own not in found and ours.kind(own) == kind]
 
-    def is_siblings(other: int) -> bool:
-        namesakes = (own for own, names in ours.names.items() if own not in found and names & theirs.names[other])
-        return any(
-            (ours.kind(own), ours.sources(own)) == (ours.kind(tensor), ours.sources(tensor)) for own in namesakes
-        )
+    def ranked() -> Iterator[int]:
+        named = [other for other in candidates if ours.names[tensor] & theirs.names[other]]
+        akin = [other for other in candidates if theirs.kind(other) == kind]
+        alike = [other for other in akin if theirs.sources(other) == set(map(found.get, sources))]
+        yield from (other for other in named if other in alike)
+        # A rival may read the same too, as an attention layer's keys do beside its queries.
+        yield from (other for other in alike if sources not in map(ours.sources, rivals(other)))
+        yield from named
+        if len(akin) == 1 and not rivals(akin[0]):
+            yield akin[0]
 
-    ranked = (
-        [other for other in named if other in alike] or [other for other in alike if not is_siblings(other)] or named
-    )
-    return ranked[0] if ranked else None
+    return next(ranked(), None)

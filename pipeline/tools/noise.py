@@ -120,9 +120,9 @@ def _float_only(pair: Pair) -> Iterator[str]:
 def _writer(subject: Subject, tensor: int) -> str:
     """The layer's name, or an input's own."""
     graph = subject.graph
-    return (
-        _layer(subject, graph.nodes[graph.writers[tensor]]) if tensor in graph.writers else graph.tensors[tensor].name
-    )
+    if tensor not in graph.writers:
+        return graph.tensors[tensor].name
+    return _layer(subject, graph.nodes[graph.writers[tensor]])
 
 
 def _layer(subject: Subject, node: Node) -> str:

@@ -105,7 +105,8 @@ def _is_group(item: object) -> bool:
 def _batch(group: Any, model: CompiledModel, reader: InputReader) -> list[Sample]:
     if isinstance(group, Mapping) or not (group and all(map(_is_path, group))):
         reader.require_pictures()
-        return _split(model._in_order(*(((), dict(group)) if isinstance(group, Mapping) else (group, {}))), model)
+        given = model._in_order((), dict(group)) if isinstance(group, Mapping) else model._in_order(group, {})
+        return _split(given, model)
     arrays = reader.read(list(map(Path, group)))
     try:
         return _split(arrays, model)
@@ -116,9 +117,7 @@ def _batch(group: Any, model: CompiledModel, reader: InputReader) -> list[Sample
 def _split(arrays: Sequence[Any], model: CompiledModel) -> list[Sample]:
     columns = [_slices(array, info) for array, info in zip(arrays, model.inputs, strict=True)]
     if len(set(map(len, columns))) > 1:
-        found = ", ".join(
-            f"{len(column)} for '{info.name}'" for column, info in zip(columns, model.inputs, strict=True)
-        )
+        found = ", ".join(f"{len(columns[i])} for '{info.name}'" for i, info in enumerate(model.inputs))
         raise InputError(f"expected as many samples for each input, found {found}")
     return list(map(list, zip(*columns, strict=True))) if columns else [[]]
 

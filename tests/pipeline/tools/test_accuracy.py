@@ -78,6 +78,11 @@ def test_a_name_may_have_another_number_and_belong_to_a_weight():
     assert [node.match for node in accuracy.nodes] == [f"FullyConnected:{i}" for i in (3, 4, 5)]
 
 
+def test_a_layer_without_a_match_does_not_cost_the_next_one_its_own():
+    accuracy = tosajit.compare(int8_twin(("a", "second1", "y")), DATA, against=float_twin(("b", "second2", "y")))
+    assert [node.match for node in accuracy.nodes] == [None, "FullyConnected:4", "FullyConnected:5"]
+
+
 def test_a_sibling_does_not_take_a_match():
     def model(*factors):
         m = Model()
