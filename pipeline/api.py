@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from mlir import ir
     from numpy.typing import ArrayLike
 
+    from .deploy.built import Built
     from .tools.accuracy import Accuracy
     from .tools.differences import Comparison
     from .tools.inputs import Scaling
@@ -138,21 +139,28 @@ def save(module: ir.Module | Editable, path: AnyPath, *, format: str | None = No
         write_file(path, encode(lower(module) if format == "tosa" else load(module), format))
 
 
-@takes_settings(without=("threads", "state", "cache"))
+@takes_settings(without=("state", "cache"))
 @mlir_libraries.in_use()
-def build(model: Model, output_dir: AnyPath, *, name: str, **settings: Unpack[Settings]) -> tuple[Path, Path]:
+def build(
+    model: Model,
+    output_dir: AnyPath,
+    *,
+    name: str,
+    shared: bool = False,
+    python: bool = False,
+    **settings: Unpack[Settings],
+) -> Built:
     """Write `NAME.o`, with the weights inside, and `NAME.h` for a C program, and return their paths.
 
+    With `shared` the code is `libNAME.so`. With `python` it is that too, and `NAME.py` takes the header's place.
     A `target` without a `cpu` means its oldest supported CPU. With neither, the code is for this very machine.
+    The pair of paths also has the attributes `flash`, `ram`, `arena`, `stack` and `peaks`.
     """
-    from .llvm import standalone
+    from . import deploy
+    from .llvm.standalone import checked_name
 
-    request = Request.of(model, settings | {"cache": False}, exported=standalone.checked_name(name))
-    program = request.recipe.program(request.watch)
-    paths = Path(output_dir, f"{name}.o"), Path(output_dir, f"{name}.h")
-    write_file(paths[0], program.objects[0])
-    write_file(paths[1], standalone.header(program, name))
-    return paths
+    request = Request.of(model, settings | {"cache": False}, exported=checked_name(name), shared=shared or python)
+    return deploy.write(request, Path(output_dir), python=python)
 
 
 @mlir_libraries.in_use()

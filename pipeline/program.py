@@ -1,5 +1,6 @@
 """A compiled model as plain data: all that the runtime needs, and all that the cache stores."""
 
+import hashlib
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -40,6 +41,21 @@ class Program:
     """The code runs once for each of this many equal parts of the inputs and outputs."""
     ties: tuple[Tie, ...] = ()
     """One for each of the last inputs, which the code updates."""
+    live_bytes: tuple[int, ...] = ()
+    """For each step of code for a C program, the arena's bytes in use."""
+    stack_bytes: int | None = None
+    """What a run takes on a microcontroller."""
+
+    def exported_arena_bytes(self, threads: int) -> int:
+        """A C program's arena holds the state and the scratch too, and C has no empty arrays."""
+        return max(self.state.size + self.arena_bytes + threads * self.scratch_bytes, self.target.alignment)
+
+    def digest(self) -> bytes:
+        """Of all but the machine code, which may therefore hold it."""
+        digest = hashlib.sha256(repr(replace(self, objects=(), weights=(), stack_bytes=None)).encode())
+        for block in (self.state, *self.weights):
+            digest.update(block.data)
+        return digest.digest()
 
     def repeated(self, samples: int) -> "Program":
         """For a batch, along the first axis."""

@@ -74,7 +74,7 @@ class Program:
         self._folder = tempfile.TemporaryDirectory()
         code, header = tosajit.build(model, self._folder.name, name="model", cpu=cpu, **options)
         self.code, self.header = Path(code), header.read_text()
-        self.inputs, self.outputs = (emulated._tensors(self.header, side) for side in ("INPUT", "OUTPUT"))
+        self.inputs, self.outputs = (emulated.tensors(self.header, side) for side in ("INPUT", "OUTPUT"))
         sizes = [math.prod(shape) * dtype.itemsize for dtype, shape in self.inputs + self.outputs]
         command = _link(cpu, "-eabihf" in self.header, self.code, sizes)
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)

@@ -6,11 +6,19 @@
 #include "model.h"
 
 static _Alignas(MODEL_ARENA_ALIGNMENT) unsigned char arena[MODEL_ARENA_BYTES];
+#ifdef MODEL_THREADS
+static _Alignas(MODEL_ARENA_ALIGNMENT) unsigned char pool[MODEL_POOL_BYTES];
+#define model_run(...) model_run_on(pool, __VA_ARGS__)
+#else
+#define model_start(pool, threads)
+#define model_stop(pool)
+#endif
 
 int main(int count, char **sizes) {
   void **buffers = calloc(count, sizeof *buffers);
   for (int i = 1; i < count; i++) buffers[i - 1] = malloc(atol(sizes[i]));
   model_init(arena);
+  model_start(pool, MODEL_THREADS);
   putchar(0);
   while (fflush(stdout) == 0 && getchar() != EOF) {
     for (int i = 0; i < MODEL_INPUT_COUNT; i++)
@@ -18,5 +26,6 @@ int main(int count, char **sizes) {
     if (model_run(arena, (const void *const *)buffers, buffers + MODEL_INPUT_COUNT) != 0) return 1;
     for (int i = MODEL_INPUT_COUNT; i < count - 1; i++) fwrite(buffers[i], 1, atol(sizes[i + 1]), stdout);
   }
+  model_stop(pool);
   return 0;
 }

@@ -11,6 +11,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,47 +19,79 @@ import numpy as np
 
 import tosajit
 
-# For each CPU: the triple, and a QEMU CPU that has no more than its features. QEMU's `max` less SVE is nearest to
-# Neoverse N2, whose SVE our code does not use.
+
+@dataclass(frozen=True)
+class Machine:
+    target: str
+    cpu: str
+    gcc: str
+    """The triple of the GCC that links for it."""
+    emulated: str
+    """A QEMU CPU that has no more than its features."""
+    flags: tuple[str, ...] = ("-static",)
+
+    @property
+    def compiler(self) -> str:
+        return f"{self.gcc}-gcc"
+
+    @property
+    def emulator(self) -> str:
+        return f"qemu-{self.gcc.partition('-')[0]}"
+
+
+# QEMU's `max` less SVE is nearest to Neoverse N2, whose SVE our code does not use.
 MACHINES = {
-    "cortex-a53": ("aarch64-linux-gnu", "aarch64", "cortex-a53"),
-    "cortex-a76": ("aarch64-linux-gnu", "aarch64", "cortex-a76"),
-    "neoverse-n2": ("aarch64-linux-gnu", "aarch64", "max,sve=off,sme=off"),
-    "cortex-a9": ("arm-linux-gnueabihf", "arm", "cortex-a9"),
-    "x86-64-v2": ("x86_64-linux-gnu", "x86_64", "Nehalem"),
+    each.cpu: each
+    for each in (
+        Machine("aarch64-linux-gnu", "cortex-a53", "aarch64-linux-gnu", "cortex-a53"),
+        Machine("aarch64-linux-gnu", "cortex-a76", "aarch64-linux-gnu", "cortex-a76"),
+        Machine("aarch64-linux-gnu", "neoverse-n2", "aarch64-linux-gnu", "max,sve=off,sme=off"),
+        Machine("armv7-linux-gnueabihf", "cortex-a9", "arm-linux-gnueabihf", "cortex-a9"),
+        Machine("x86_64-linux-gnu", "x86-64-v2", "x86_64-linux-gnu", "Nehalem"),
+    )
 }
 
+# Android's objects run with another C library of the same calling convention: glibc, or for softfp, newlib.
+_SOFTFP = ("-march=armv7-a+simd", "-mfloat-abi=softfp", "--specs=rdimon.specs", "-z", "noexecstack")
+_NATIVE = MACHINES["cortex-a53" if platform.machine() == "aarch64" else "x86-64-v2"]
+_MUSL = _NATIVE.gcc.replace("gnu", "musl")
+SYSTEMS = {
+    "arm64-v8a": replace(MACHINES["cortex-a76"], target="aarch64-linux-android"),
+    "armeabi-v7a": replace(MACHINES["cortex-a9"], target="armv7-linux-androideabi", gcc="arm-none-eabi", flags=_SOFTFP),
+    "android-x86_64": replace(MACHINES["x86-64-v2"], target="x86_64-linux-android"),
+    "musl": replace(_NATIVE, target=_MUSL, gcc=_MUSL),
+}
+
+_ALL = MACHINES | SYSTEMS
 _MAIN = Path(__file__).with_name("emulated.c")
 
 
-def _tools(cpu: str) -> tuple[str, str]:
-    triple, architecture, _ = MACHINES[cpu]
-    return "gcc" if architecture == platform.machine() else f"{triple}-gcc", f"qemu-{architecture}"
+def missing_tools(name: str) -> list[str]:
+    return [tool for tool in (_ALL[name].compiler, _ALL[name].emulator) if not shutil.which(tool)]
 
 
-def missing_tools(cpu: str) -> list[str]:
-    return [tool for tool in _tools(cpu) if not shutil.which(tool)]
-
-
-def link(cpu: str, folder: Path, *arguments: str | Path) -> list[str]:
+def link(name: str, folder: Path, *arguments: str | Path) -> list[str]:
     """Compile and link a C program, and give the command that runs it."""
-    (compiler, emulator) = _tools(cpu)
+    machine = _ALL[name]
     program = folder / "program"
-    flags = ["-std=c11", "-Wall", "-Wextra", "-Werror", "-static", "-I", folder, "-o", program]
-    subprocess.run([compiler, *flags, *arguments, "-lm"], check=True)
-    return [emulator, "-cpu", MACHINES[cpu][2], str(program)]
+    is_dynamic = any(str(each).endswith(".so") for each in arguments)
+    flags = ["-std=c11", "-Wall", "-Wextra", "-Werror", *([f"-Wl,-rpath,{folder}"] if is_dynamic else machine.flags)]
+    subprocess.run([machine.compiler, *flags, "-I", folder, "-o", program, *arguments, "-lm"], check=True)
+    libraries = [] if machine.gcc.startswith(platform.machine()) else ["-L", f"/usr/{machine.gcc}"]
+    return [machine.emulator, *libraries, "-cpu", machine.emulated, str(program)]
 
 
 class Program:
     """A running copy of a model, called like a compiled one. It keeps its state between calls."""
 
-    def __init__(self, model: Any, cpu: str, **options: Any) -> None:
-        with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            code, header = tosajit.build(model, folder, name="model", cpu=cpu, **options)
-            self.inputs, self.outputs = (_tensors(header.read_text(), side) for side in ("INPUT", "OUTPUT"))
+    def __init__(self, model: Any, name: str, **options: Any) -> None:
+        machine = _ALL[name]
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            code, header = tosajit.build(model, folder, name="model", target=machine.target, cpu=machine.cpu, **options)
+            self.inputs, self.outputs = (tensors(header.read_text(), side) for side in ("INPUT", "OUTPUT"))
             sizes = [str(math.prod(shape) * dtype.itemsize) for dtype, shape in self.inputs + self.outputs]
-            command = [*link(cpu, folder, _MAIN, code), *sizes]
+            command = [*link(name, folder, _MAIN, code), *sizes]
             self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
             self._read(1)  # it has started, so its file may go
 
@@ -82,14 +115,18 @@ class Program:
             self._process.communicate()
 
 
-def _tensors(header: str, side: str) -> list[tuple[np.dtype, tuple[int, ...]]]:
+def tensors(header: str, side: str) -> list[tuple[np.dtype, tuple[int, ...]]]:
     found = re.findall(rf"/\* (\w+)\[(.*)\] \*/\n#define MODEL_{side}_", header)
     return [(np.dtype(dtype), tuple(map(int, re.findall(r"\d+", shape)))) for dtype, shape in found]
 
 
 class Interpreter:
+    program_class: Any = Program
+
     def __init__(self, model_path: str, num_threads: int = 1, **options: Any) -> None:
-        self._program = Program(model_path, os.environ["TOSAJIT_EMULATED_CPU"], **options)
+        self._program = self.program_class(
+            model_path, os.environ["TOSAJIT_EMULATED_CPU"], threads=num_threads or 1, **options
+        )
         self._values = [np.zeros(shape, dtype) for dtype, shape in self._program.inputs + self._program.outputs]
         self._inputs = len(self._program.inputs)
 

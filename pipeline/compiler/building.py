@@ -5,18 +5,23 @@ from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
+from mlir import ir
 
 from tosajit.dialects.custom_ops import CustomNode
 from tosajit.dialects.errors import InputError, UnsupportedError
 from tosajit.dialects.kernel import Callback, Kernel, Plain, Space, Statement, While
 from tosajit.dialects.kernel.graph import nested
+from tosajit.dialects.modules import operations
 from tosajit.passes.base import Compilation, Pass
 from tosajit.passes.manager import PassManager, Printed
+from tosajit.passes.plan_memory import peaks
 
 from ..llvm.codegen import Unit, machine_for, translate
+from ..llvm.cpu_check import checkable
 from ..llvm.emitter import Emitter
 from ..llvm.settings import generating
-from ..llvm.standalone import add_interface
+from ..llvm.stack import stack_bytes
+from ..llvm.standalone import with_interface
 from ..native.code import aligned_bytes
 from ..program import Program, Variable
 from .library import Library
@@ -38,9 +43,18 @@ def program(manager: PassManager, *, watched: bool, cached: bool) -> Program:
             _assembly(manager, unit)
         described = _described(compilation)
         if options.exported:
-            _require_no_callback(described)
-            add_interface(unit, described, options.exported)
+            return _exported(unit, described, compilation)
         return replace(described, objects=(unit.object_code(), *library.objects()))
+
+
+def _exported(unit: Unit, described: Program, compilation: Compilation) -> Program:
+    """With the functions and the figures for a C program."""
+    _require_no_callback(described)
+    assert compilation.generated
+    described = replace(described, live_bytes=tuple(size for _, size in peaks(compilation.generated.graph)))
+    units = with_interface(unit, described, compilation.options)
+    stack = stack_bytes(unit.assembly()) if described.target.instruction_set.is_microcontroller else None
+    return replace(described, objects=tuple(each.object_code() for each in units), stack_bytes=stack)
 
 
 def listings(manager: PassManager, to: str) -> dict[str, str]:
@@ -55,10 +69,20 @@ def _unit(manager: PassManager) -> Unit:
     options = compilation.options
     manager.advance("llvm")
     started = time.perf_counter()
-    machine = machine_for(options.target, optimizes=not _only_makes_long_calls(compilation))
+    if options.shared:
+        _tune_for(compilation.module, options.target.cpu)
+    usable = checkable(options.target) if options.shared else options.target
+    machine = machine_for(usable, optimizes=not _only_makes_long_calls(compilation))
     unit = Unit(translate(compilation.module), options.target, machine, threaded=options.threaded)
     _report(manager, "optimize-llvm", "llvm", started, lambda: str(unit.code))
     return unit
+
+
+def _tune_for(module: ir.Module, cpu: str) -> None:
+    """LLVM then orders instructions for this CPU, without assuming its features."""
+    for op in operations(module.body):
+        if op.name == "llvm.func":
+            op.attributes["tune_cpu"] = ir.StringAttr.get(cpu, module.context)
 
 
 def _only_makes_long_calls(compilation: Compilation) -> bool:

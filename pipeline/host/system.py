@@ -8,21 +8,21 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-_AT_HWCAP = 16
-_AT_HWCAP2 = 26
+AT_HWCAP = 16
+AT_HWCAP2 = 26
 
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")
 
 # LLVM's name for a feature: where Linux reports it, and what macOS calls it.
-_ARM_FEATURES = {
-    "lse": (_AT_HWCAP, 8, "LSE"),
-    "fullfp16": (_AT_HWCAP, 10, "FP16"),
-    "rdm": (_AT_HWCAP, 12, "RDM"),
-    "rcpc": (_AT_HWCAP, 15, "LRCPC"),
-    "sha3": (_AT_HWCAP, 17, "SHA3"),
-    "dotprod": (_AT_HWCAP, 20, "DotProd"),
-    "i8mm": (_AT_HWCAP2, 13, "I8MM"),
+ARM_FEATURES = {
+    "lse": (AT_HWCAP, 8, "hw.optional.arm.FEAT_LSE"),
+    "fullfp16": (AT_HWCAP, 10, "hw.optional.arm.FEAT_FP16"),
+    "rdm": (AT_HWCAP, 12, "hw.optional.arm.FEAT_RDM"),
+    "rcpc": (AT_HWCAP, 15, "hw.optional.arm.FEAT_LRCPC"),
+    "sha3": (AT_HWCAP, 17, "hw.optional.arm.FEAT_SHA3"),
+    "dotprod": (AT_HWCAP, 20, "hw.optional.arm.FEAT_DotProd"),
+    "i8mm": (AT_HWCAP2, 13, "hw.optional.arm.FEAT_I8MM"),
 }
 
 
@@ -30,17 +30,16 @@ def arm_features() -> dict[str, bool]:
     """From the kernel. LLVM would read /proc/cpuinfo, which under emulation describes the real machine."""
     libc = ctypes.CDLL(None)
 
-    def has(word: int, bit: int, name: str) -> bool:
+    def has(word: int, bit: int, key: str) -> bool:
         if sys.platform == "darwin":
             value = ctypes.c_int32()
             size = ctypes.c_size_t(4)
-            key = f"hw.optional.arm.FEAT_{name}".encode()
-            libc.sysctlbyname(key, ctypes.byref(value), ctypes.byref(size), None, ctypes.c_size_t(0))
+            libc.sysctlbyname(key.encode(), ctypes.byref(value), ctypes.byref(size), None, ctypes.c_size_t(0))
             return bool(value.value)
         libc.getauxval.restype = ctypes.c_ulong
         return bool(libc.getauxval(ctypes.c_ulong(word)) >> bit & 1)
 
-    return {"neon": True} | {feature: has(*where) for feature, where in _ARM_FEATURES.items()}
+    return {"neon": True} | {feature: has(*where) for feature, where in ARM_FEATURES.items()}
 
 
 def cores() -> int:

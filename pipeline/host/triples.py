@@ -56,6 +56,13 @@ def checked_triple(given: str, cpu: str | None) -> str:
     raise InputError(f"expected a target such as {', '.join(known)}; found {given!r}")
 
 
+def apple_parts(triple: str) -> tuple[str, str, str]:
+    """The system, its version, and `-simulator`, `-macabi` or nothing. The triple may be this Mac's own."""
+    found = re.fullmatch(rf"aarch64-apple-([a-z]+)({_VERSION})(.*)", checked_triple(triple, None))
+    assert found
+    return found[1], found[2], found[3]
+
+
 def _linux(spelled: str) -> str | None:
     """All but the architecture may be left off. Android's API level changes nothing in the code."""
     for architecture, spellings in _ARCHITECTURES.items():

@@ -1,5 +1,5 @@
 ; The process's thread pool. This code is linked into each model that is compiled for several threads, and has no state
-; of its own: threads.py owns the memory.
+; of its own: threads.py owns the memory, or a C program does.
 ;
 ; A job is one step, cut into a share for each thread, and each share into pieces. The caller publishes it by counting up
 ; the epoch. A thread works through its own share from the front, and then through what is left of the others from the
@@ -20,10 +20,18 @@
   [16 x i64],               ; 14 condition
   [0 x %Seat]               ; 15
 }
-%Seat = type { i64, ptr, i64, [13 x i64] } ; claim, pool, number
-%Team = type { ptr, i64 }                  ; pool, threads
+%Seat = type { i64, ptr, i64, ptr, [12 x i64] } ; claim, pool, number, a C program's thread
+%Team = type { ptr, i64 }                       ; pool, threads
+%Own = type { %Team, [14 x i64], %Pool }        ; a C program's pool
 
 declare i64 @llvm.umin.i64(i64, i64)
+declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
+declare i32 @pthread_create(ptr, ptr, ptr, ptr)
+declare i32 @pthread_join(ptr, ptr)
+declare i32 @pthread_mutex_init(ptr, ptr)
+declare i32 @pthread_mutex_destroy(ptr)
+declare i32 @pthread_cond_init(ptr, ptr)
+declare i32 @pthread_cond_destroy(ptr)
 declare i32 @pthread_mutex_lock(ptr)
 declare i32 @pthread_mutex_unlock(ptr)
 declare i32 @pthread_cond_wait(ptr, ptr)
@@ -187,8 +195,11 @@ define void @tosajit_stop(ptr %pool) nounwind uwtable {
   ret void
 }
 
-; Run tasks 0 to %tasks of a step, in about %wanted pieces. If another caller has the pool, this one works alone.
+; Run tasks 0 to %tasks of a step, in about %wanted pieces. With no team, or a busy pool, the caller works alone.
 define void @tosajit_share(ptr %team, ptr %step, ptr %frame, i64 %tasks, i64 %wanted) nounwind uwtable {
+  %none = icmp eq ptr %team, null
+  br i1 %none, label %alone, label %take
+take:
   %pool = load ptr, ptr %team
   %busy = getelementptr %Pool, ptr %pool, i32 0, i32 10
   %taken = atomicrmw xchg ptr %busy, i64 1 acquire
@@ -306,4 +317,64 @@ woken:
   br label %look
 out:
   ret ptr null
+}
+
+; Set up a C program's pool, in memory that holds anything. If a thread cannot start, the team is those before it.
+define void @tosajit_open(ptr %own, i64 %threads) nounwind uwtable {
+entry:
+  %pool = getelementptr %Own, ptr %own, i32 0, i32 2
+  %mutex = getelementptr %Pool, ptr %pool, i32 0, i32 13
+  %condition = getelementptr %Pool, ptr %pool, i32 0, i32 14
+  %size.p = getelementptr %Own, ptr null, i32 0, i32 2, i32 15, i64 %threads
+  %size = ptrtoint ptr %size.p to i64
+  call void @llvm.memset.p0.i64(ptr %own, i8 0, i64 %size, i1 false)
+  call i32 @pthread_mutex_init(ptr %mutex, ptr null)
+  call i32 @pthread_cond_init(ptr %condition, ptr null)
+  br label %seats
+seats:
+  %number = phi i64 [ 1, %entry ], [ %next, %start ]
+  %wanted = icmp ult i64 %number, %threads
+  br i1 %wanted, label %start, label %out
+start:
+  %seat = getelementptr %Pool, ptr %pool, i32 0, i32 15, i64 %number
+  %pool.p = getelementptr %Seat, ptr %seat, i32 0, i32 1
+  %number.p = getelementptr %Seat, ptr %seat, i32 0, i32 2
+  %thread.p = getelementptr %Seat, ptr %seat, i32 0, i32 3
+  store ptr %pool, ptr %pool.p
+  store i64 %number, ptr %number.p
+  %error = call i32 @pthread_create(ptr %thread.p, ptr null, ptr @tosajit_work, ptr %seat)
+  %started = icmp eq i32 %error, 0
+  %next = add i64 %number, 1
+  br i1 %started, label %seats, label %out
+out:
+  %threads.p = getelementptr %Team, ptr %own, i32 0, i32 1
+  store ptr %pool, ptr %own
+  store i64 %number, ptr %threads.p
+  ret void
+}
+
+; End its workers, and wait for them.
+define void @tosajit_close(ptr %own) nounwind uwtable {
+entry:
+  %pool = load ptr, ptr %own
+  %mutex = getelementptr %Pool, ptr %pool, i32 0, i32 13
+  %condition = getelementptr %Pool, ptr %pool, i32 0, i32 14
+  %threads.p = getelementptr %Team, ptr %own, i32 0, i32 1
+  %threads = load i64, ptr %threads.p
+  call void @tosajit_stop(ptr %pool)
+  br label %seats
+seats:
+  %number = phi i64 [ 1, %entry ], [ %next, %join ]
+  %left = icmp ult i64 %number, %threads
+  br i1 %left, label %join, label %out
+join:
+  %thread.p = getelementptr %Pool, ptr %pool, i32 0, i32 15, i64 %number, i32 3
+  %thread = load ptr, ptr %thread.p
+  call i32 @pthread_join(ptr %thread, ptr null)
+  %next = add i64 %number, 1
+  br label %seats
+out:
+  call i32 @pthread_cond_destroy(ptr %condition)
+  call i32 @pthread_mutex_destroy(ptr %mutex)
+  ret void
 }

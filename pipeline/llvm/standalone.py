@@ -1,6 +1,5 @@
-"""A model as an object file and a header for a C program. Its arena holds the state, then all else."""
+"""A model's functions for a C program. Its arena holds the state, then all else."""
 
-import math
 import re
 
 import numpy as np
@@ -9,14 +8,19 @@ from llvmlite import ir
 from tosajit.dialects.errors import InputError
 from tosajit.dialects.frame import ENTRY, Slot
 from tosajit.dialects.instruction_sets import ARMV7, CORTEX_M
-from tosajit.dialects.signature import TensorInfo
+from tosajit.dialects.options import Options
 
 from ..program import Program
+from . import cpu_check
+from .builders import BIT, BYTE, INT, LONG, NULL, POINTER, VOID, call, constant, function
 from .codegen import Unit
 
-_BYTE = ir.IntType(8)
-_INT = ir.IntType(32)
-_POINTER = ir.PointerType()
+UNFIT_CPU = -2
+"""The status of a library's run on a CPU that lacks a feature."""
+
+POOL_BYTES = 768
+SEAT_BYTES = 128
+"""Those of pool.ll's %Own without seats, and of a %Seat."""
 
 _DEBUG_INFORMATION = """
 !llvm.dbg.cu = !{!0}
@@ -32,120 +36,126 @@ def checked_name(name: str) -> str:
     return name
 
 
-def add_interface(unit: Unit, program: Program, name: str) -> None:
-    """Link in the weights, NAME_init and NAME_run, which become the only symbols that a linker sees."""
-    module = ir.Module()
+def with_interface(unit: Unit, program: Program, options: Options) -> tuple[Unit, ...]:
+    """Add the weights and the functions of the header, which become the only symbols that others see.
 
-    def constant(suffix: str, data: np.ndarray) -> ir.GlobalVariable:
-        variable = ir.GlobalVariable(module, ir.ArrayType(_BYTE, data.size), f"{name}_{suffix}")
-        escaped = "\\" + data.tobytes().hex("\\") if data.size else ""  # llvmlite's own escaping goes byte by byte
-        variable.initializer = ir.FormattedConstant(variable.value_type, f'c"{escaped}"')
-        variable.global_constant = True
-        variable.linkage = "internal"
-        variable.align = program.target.alignment
-        return variable
-
-    def function(suffix: str, result: ir.Type, pointers: int) -> tuple[ir.IRBuilder, list[ir.Argument]]:
-        made = ir.Function(module, ir.FunctionType(result, [_POINTER] * pointers), f"{name}_{suffix}")
-        return ir.IRBuilder(made.append_basic_block()), list(made.args)
-
-    builder, (arena,) = function("init", ir.VoidType(), 1)
-    copy = ir.Function(
-        module, ir.FunctionType(ir.VoidType(), [_POINTER, _POINTER, _INT, ir.IntType(1)]), "llvm.memcpy.p0.p0.i32"
-    )
-    builder.call(copy, [arena, constant("state", program.state), _INT(program.state.size), ir.IntType(1)(0)])
-    builder.ret_void()
-
-    builder, (arena, inputs, outputs) = function("run", _INT, 3)
-    frame = builder.alloca(_POINTER, len(Slot))
-    blocks = builder.alloca(_POINTER, len(program.weights))
-    for i, block in enumerate(program.weights):
-        builder.store(constant(f"weights_{i}", block), builder.gep(blocks, [_INT(i)], source_etype=_POINTER))
-    slots = {
-        Slot.WEIGHTS: blocks,
-        Slot.STATE: arena,
-        Slot.ARENA: builder.gep(arena, [_INT(program.state.size)], source_etype=_BYTE),
-        Slot.INPUTS: inputs,
-        Slot.OUTPUTS: outputs,
-    }
-    for slot in Slot:
-        builder.store(slots.get(slot, _POINTER(None)), builder.gep(frame, [_INT(slot.value)], source_etype=_POINTER))
-    builder.ret(builder.call(ir.Function(module, ir.FunctionType(_INT, [_POINTER]), ENTRY), [frame]))
-
-    unit.link(str(module))
-    unit.code.get_function(ENTRY).linkage = "internal"
+    A library has those in a unit of their own for the oldest CPU, since they run before the CPU is known to fit.
+    """
+    own = [each.name for each in unit.code.functions if not each.is_declaration and each.linkage.name == "external"]
+    interface = str(_Interface(program, options).module)
+    units: tuple[Unit, ...] = (unit,)
+    if options.shared:
+        units += (cpu_check.unit_for_any_cpu(interface, program.target),)
+        for name in own:
+            unit.code.get_function(name).visibility = "hidden"
+    else:
+        unit.link(interface)
+        for name in own:
+            unit.code.get_function(name).linkage = "internal"
     if program.target.instruction_set in (ARMV7, *CORTEX_M):
-        _unwind_by_dwarf(unit)
         _round_by_rint(unit)
+        for each in units:
+            _unwind_by_dwarf(each)
+    return units
+
+
+class _Interface:
+    """The functions that deploy/header.py declares."""
+
+    def __init__(self, program: Program, options: Options) -> None:
+        self.module = ir.Module()
+        self._program = program
+        self._name = options.exported
+        self._is_library = options.shared
+        if self._is_library:
+            cpu_check.define(self.module, f"{self._name}_lacks", program.target)
+            constant(self.module, f"{self._name}_digest", program.digest()).linkage = ""
+        self._init()
+        if program.threaded:
+            self._start(options.most_threads)
+            self._stop()
+            self._run_on()
+        self._run()
+
+    def _init(self) -> None:
+        builder, (arena,) = self._function("init", VOID, POINTER)
+        state = self._program.state
+        call(builder, "llvm.memcpy.p0.p0.i32", VOID, arena, self._constant("state", state), INT(state.size), BIT(0))
+        builder.ret_void()
+
+    def _start(self, most: int) -> None:
+        builder, (pool, threads) = self._function("start", VOID, POINTER, INT)
+        self._return_if_unfit(builder)
+        threads = call(builder, "llvm.smin.i32", INT, threads, INT(most))
+        threads = call(builder, "llvm.smax.i32", INT, threads, INT(1))
+        call(builder, "tosajit_open", VOID, pool, builder.zext(threads, LONG))
+        builder.ret_void()
+
+    def _stop(self) -> None:
+        builder, (pool,) = self._function("stop", VOID, POINTER)
+        self._return_if_unfit(builder)
+        call(builder, "tosajit_close", VOID, pool)
+        builder.ret_void()
+
+    def _run_on(self) -> None:
+        builder, arguments = self._function("run_on", INT, *[POINTER] * 4)
+        builder.ret(self._enter(builder, *arguments))
+
+    def _run(self) -> None:
+        builder, arguments = self._function("run", INT, *[POINTER] * 3)
+        if self._program.threaded:
+            builder.ret(call(builder, f"{self._name}_run_on", INT, NULL, *arguments))
+        else:
+            builder.ret(self._enter(builder, NULL, *arguments))
+
+    def _enter(
+        self, builder: ir.IRBuilder, pool: ir.Value, arena: ir.Value, inputs: ir.Value, outputs: ir.Value
+    ) -> ir.Value:
+        """Fill in a frame, and call the entry point."""
+        program = self._program
+        frame = builder.alloca(POINTER, len(Slot))
+        blocks = builder.alloca(POINTER, len(program.weights))
+        self._return_if_unfit(builder, INT(UNFIT_CPU))
+        for i, block in enumerate(program.weights):
+            builder.store(self._constant(f"weights_{i}", block), builder.gep(blocks, [INT(i)], source_etype=POINTER))
+        slots = {
+            Slot.WEIGHTS: blocks,
+            Slot.STATE: arena,
+            Slot.ARENA: builder.gep(arena, [INT(program.state.size)], source_etype=BYTE),
+            Slot.INPUTS: inputs,
+            Slot.OUTPUTS: outputs,
+            Slot.POOL: pool,
+        }
+        for slot in Slot:
+            builder.store(slots.get(slot, NULL), builder.gep(frame, [INT(slot.value)], source_etype=POINTER))
+        return call(builder, ENTRY, INT, frame)
+
+    def _return_if_unfit(self, builder: ir.IRBuilder, status: ir.Value | None = None) -> None:
+        if not self._is_library:
+            return
+        with builder.if_then(builder.icmp_unsigned("!=", call(builder, f"{self._name}_lacks", POINTER), NULL)):
+            if status is None:
+                builder.ret_void()
+            else:
+                builder.ret(status)
+
+    def _constant(self, suffix: str, data: np.ndarray) -> ir.GlobalVariable:
+        return constant(self.module, f"{self._name}_{suffix}", data.tobytes(), self._program.target.alignment)
+
+    def _function(self, suffix: str, result: ir.Type, *parameters: ir.Type) -> tuple[ir.IRBuilder, list[ir.Argument]]:
+        builder = function(self.module, f"{self._name}_{suffix}", result, *parameters)
+        return builder, list(builder.function.args)
 
 
 def _unwind_by_dwarf(unit: Unit) -> None:
     """32-bit Arm's own unwind tables need the unwinder's library. With any debug information it gets `.debug_frame`."""
     unit.link(_DEBUG_INFORMATION)
-    for function in unit.code.functions:
-        function.add_function_attribute("nounwind")
+    for each in unit.code.functions:
+        each.add_function_attribute("nounwind")
 
 
 def _round_by_rint(unit: Unit) -> None:
     """Where the CPU cannot round, LLVM calls `roundevenf`, which only glibc has. Ties go to even in `rintf` too."""
-    for function in unit.code.functions:
-        if function.name.startswith("llvm.roundeven."):
-            function.name = function.name.replace("roundeven", "rint")
-
-
-def header(program: Program, name: str) -> str:
-    macro = name.upper()
-    target = program.target
-    tensors = []
-    for side, infos in (("INPUT", program.inputs), ("OUTPUT", program.outputs)):
-        tensors.append(f"#define {macro}_{side}_COUNT {len(infos)}\n")
-        tensors += [_describe(f"{macro}_{side}_{position}", info) for position, info in enumerate(infos)]
-    faults = "".join(
-        f" *   {number}  {step.name}: {step.fault}\n" for number, step in enumerate(program.steps, 1) if step.fault
-    )
-    arena = max(program.state.size + program.arena_bytes + program.scratch_bytes, target.alignment)
-    return f"""\
-/* Made by tosajit for {target.triple}, CPU {target.cpu}. Link {name}.o and libm. */
-#ifndef {macro}_TOSAJIT_H
-#define {macro}_TOSAJIT_H
-
-/* The arena is the model's only working memory, and holds its state. Calls at the same time need one each. */
-#define {macro}_ARENA_BYTES {arena}
-#define {macro}_ARENA_ALIGNMENT {target.alignment}
-
-{chr(10).join(tensors)}
-#ifdef __cplusplus
-extern "C" {{
-#endif
-
-/* Call this before the first run, and again to reset the state. */
-void {name}_init(void *arena);
-
-/* Each input and output is a dense row-major array, aligned for its type. No output may overlap another buffer.
- * Returns 0 on success{", or the step that failed:" if faults else "."}
-{faults} */
-int {name}_run(void *arena, const void *const *inputs, void *const *outputs);
-
-#ifdef __cplusplus
-}}
-#endif
-
-#endif
-"""
-
-
-def _describe(prefix: str, info: TensorInfo) -> str:
-    lines = [
-        f"/* {info} */",
-        f"#define {prefix}_NAME {_string(info.name)}",
-        f"#define {prefix}_BYTES {math.prod(info.shape) * info.dtype.itemsize}",
-    ]
-    if (q := info.quantization) and not q.per_channel and math.isfinite(q.scale):
-        lines += [f"#define {prefix}_SCALE {q.scale:.9e}f", f"#define {prefix}_ZERO_POINT ({q.zero_point})"]
-    return "".join(f"{line}\n" for line in lines)
-
-
-def _string(text: str) -> str:
-    """A C literal in which nothing can end the line or the literal, start a comment or form a trigraph."""
-    plain = re.compile(rb"[\w .,:;+=/()\[\]-]")
-    return '"' + "".join(chr(b) if plain.match(bytes([b])) else f"\\{b:03o}" for b in text.encode()) + '"'
+    for each in unit.code.functions:
+        if each.name.startswith("llvm.roundeven."):
+            each.name = each.name.replace("roundeven", "rint")

@@ -1,8 +1,6 @@
 """Objects for C programs, linked by GCC and run under QEMU on a CPU with no more than the target's features."""
 
-import os
 import platform
-import subprocess
 from importlib import resources
 from pathlib import Path
 
@@ -12,6 +10,7 @@ import pytest
 from ai_edge_litert.interpreter import OpResolverType
 from kernel_cases import CASES, narrow_dense
 from models import Model
+from programs import need_machine, run
 from reference import assert_same, litert, random
 
 import tosajit
@@ -20,20 +19,10 @@ from tosajit.cli import main
 FOREIGN = "x86-64-v2" if platform.machine() in ("aarch64", "arm64") else "cortex-a76"
 
 
-def need_tools(cpu):
-    if missing := emulated.missing_tools(cpu):
-        reason = f"{' and '.join(missing)} not found: see docs/reference.md"
-        pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
-
-
-def run(command, data=b""):
-    return subprocess.run(command, input=data, capture_output=True, check=True).stdout
-
-
 @pytest.mark.parametrize("cpu", emulated.MACHINES)
 @pytest.mark.parametrize("format", ["float32", "int8"])
 def test_kernels_match_the_reference(cpu, format):
-    need_tools(cpu)
+    need_machine(cpu)
     products = ("first_layer", "winograd", "residual", "depthwise", "one_row", "matmul")
     rows = ("top_k", "cumsum_rows", "softmax", "inverse_root", "arg_max_short_rows", "mean_long_columns")
     for case in (*products, *rows, "activation", "resize"):
@@ -45,7 +34,7 @@ def test_kernels_match_the_reference(cpu, format):
 
 @pytest.mark.parametrize("cpu", emulated.MACHINES)
 def test_narrow_weights_match_litert(cpu):
-    need_tools(cpu)
+    need_machine(cpu)
     for bits, rows, block in ((2, 1, None), (4, 1, 32), (4, 27, 64), (8, 3, None)):
         content, x = narrow_dense(bits, rows, 131, 128, block), random((rows, 128))
         resolver = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES if block else OpResolverType.BUILTIN_REF
@@ -69,7 +58,7 @@ def counter():
 
 
 def test_two_models_link_into_one_program_with_state_and_status(tmp_path):
-    need_tools(FOREIGN)
+    need_machine(FOREIGN)
     m = Model()
     objects = [
         tosajit.build(counter(), tmp_path, name="count", cpu=FOREIGN)[0],
@@ -96,7 +85,7 @@ def test_two_models_link_into_one_program_with_state_and_status(tmp_path):
 
 @pytest.mark.parametrize("cpu", emulated.MACHINES)
 def test_an_object_exports_two_functions_and_needs_no_heap(cpu, tmp_path):
-    need_tools(cpu)
+    need_machine(cpu)
     code, _ = tosajit.build(
         resources.files("tosajit").joinpath("digits.tflite").read_bytes(), tmp_path, name="m", cpu=cpu
     )
@@ -106,7 +95,7 @@ def test_an_object_exports_two_functions_and_needs_no_heap(cpu, tmp_path):
 
 
 def test_the_c_example_classifies_like_the_jit(tmp_path):
-    need_tools(FOREIGN)
+    need_machine(FOREIGN)
     digits = str(resources.files("tosajit").joinpath("digits.tflite"))
     with pytest.raises(SystemExit, match="0"):
         main(["build", digits, "--cpu", FOREIGN, "--name", "model", "-o", str(tmp_path)])
@@ -118,7 +107,7 @@ def test_the_c_example_classifies_like_the_jit(tmp_path):
 
 
 def test_names_stay_text_in_the_header(tmp_path):
-    need_tools(FOREIGN)
+    need_machine(FOREIGN)
     name, m = '<b>"é"</b> */ ??/ \\\n#error 7', Model()
     tosajit.build(m.build(m.add("ABS", m.input((1,), name=name))), tmp_path, name="model", cpu=FOREIGN)
     (tmp_path / "main.c").write_text(

@@ -1,0 +1,42 @@
+"""What `build` writes for a program that runs without tosajit."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from tosajit.dialects.errors import InputError
+
+from ..host.files import write_file
+from ..native.threads import MOST_THREADS
+from ..request import Request
+from . import python_module
+from .built import Built
+from .header import header
+from .linking import Linker
+
+
+def write(request: Request, folder: Path, *, python: bool) -> Built:
+    """Whatever can be refused without compiling is refused first, and nothing is written until all is made."""
+    options = request.recipe.options
+    target, name = options.target, str(options.exported)
+    if target.instruction_set.is_microcontroller and (options.shared or options.threaded):
+        wanted = "a shared library" if options.shared else "threads"
+        raise InputError(f"expected a target with an operating system for {wanted}, found {target.triple}")
+    threads = min(request.threads, MOST_THREADS)
+    if python:  # its `Interpreter` takes any `num_threads`
+        python_module.require_free(folder, name)
+        options = replace(options, threaded=True, most_threads=MOST_THREADS)
+    else:
+        options = replace(options, most_threads=threads)
+    linker = Linker.find(target) if options.shared else None
+
+    recipe = replace(request.recipe, options=options)
+    program = recipe.program(request.watch)
+    code_name = linker.file_name(name) if linker else f"{name}.o"
+    code = linker.link(program, code_name) if linker else program.objects[0]
+    if python:
+        text_name, text = f"{name}.py", python_module.text(program, recipe, code_name, threads)
+    else:
+        text_name, text = f"{name}.h", header(program, options, code_name)
+    write_file(folder / code_name, code)
+    write_file(folder / text_name, text)
+    return Built(folder / code_name, folder / text_name, program, threads)
