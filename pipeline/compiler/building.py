@@ -26,7 +26,7 @@ from ..native.code import aligned_bytes
 from ..program import Program, Variable
 from .library import Library
 
-_LONG_STEP = 2_000_000  # multiply-adds, beside which the few instructions of a call are nothing
+_LONG_STEP = 50_000  # multiply-adds, beside which the few instructions of a call are nothing
 
 
 def program(manager: PassManager, *, watched: bool, cached: bool) -> Program:
