@@ -44,6 +44,7 @@ def test_files_are_the_same_each_time_and_give_what_the_dumped_code_gives(tmp_pa
 
 @pytest.mark.parametrize("threads", [1, 2])
 def test_an_entry_point_that_is_not_optimized(threads, monkeypatch):
+    monkeypatch.setattr(building, "_LONG_STEP", 1 << 40)
     optimized = tosajit.compile(chain(3), cache=False, threads=threads)
     monkeypatch.setattr(building, "_LONG_STEP", 0)
     quick = tosajit.compile(chain(3), cache=False, threads=threads)
