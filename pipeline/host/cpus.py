@@ -41,10 +41,7 @@ def resolve_target(target: str | Target | None, cpu: str | None = None) -> Targe
     cpu = cpu or _baseline(triple)
     if cpu not in instructions.cpus:
         raise InputError(f"expected a CPU for {triple}, one of {', '.join(instructions.cpus)}; found {cpu!r}")
-    features = instructions.cpus[cpu]
-    if triple.endswith("-none-eabi"):  # the chip may have no FPU, or leave it off. Helium uses its registers
-        return Target.of(triple, cpu, tuple(name for name in features if not name.startswith("mve")), ("fpregs",))
-    return Target.of(triple, cpu, features)
+    return Target.of(triple, cpu, instructions.cpus[cpu])
 
 
 def _home_of(cpu: str | None) -> str:
