@@ -20,10 +20,6 @@ MOST_ELEMENTS = (1 << 32) - 1
 """In one tensor. Kernels take positions apart with 32-bit divisions."""
 
 
-def aligned(size: int) -> int:
-    return -(-size // ALIGNMENT) * ALIGNMENT
-
-
 class Space(StrEnum):
     """Where a buffer lives."""
 

@@ -3,14 +3,19 @@
 import math
 from dataclasses import dataclass, replace
 
-from tosajit.dialects.elements import I1, I32, I64, Element
+import numpy as np
+
+from tosajit.dialects.elements import I1, I32, I48, I64, Element
 from tosajit.dialects.kernel import Expr, Kernel, KernelGraph, Pool, Ref, Rescale, Weighted
-from tosajit.dialects.kernel.expressions import Range, constant
+from tosajit.dialects.kernel.expressions import Range, constant, parameter
 from tosajit.dialects.options import Options
+from tosajit.dialects.target import Target
 from tosajit.passes.base import KernelPass
 
 from .arithmetic import sum_range
 from .rescaling import floor_of, rescale
+
+_LONGEST_SHIFT = 62
 
 
 @dataclass(frozen=True)
@@ -20,10 +25,10 @@ class LowerBodies(KernelPass):
     required = True
 
     def rewrite(self, graph: KernelGraph, options: Options) -> None:
-        graph.update(lambda kernel: replace(kernel, body=_lower(kernel)) if kernel.body else kernel)
+        graph.update(lambda kernel: replace(kernel, body=_lower(kernel, graph.target)) if kernel.body else kernel)
 
 
-def _lower(kernel: Kernel) -> Expr:
+def _lower(kernel: Kernel, target: Target) -> Expr:
     lowered: dict[Expr, Expr] = {}
     for expr in kernel.ops:
         operands = [lowered[argument] for argument in expr.arguments]
@@ -33,11 +38,24 @@ def _lower(kernel: Kernel) -> Expr:
         elif expr.ref and expr.op == "load":
             value = _load(expr.ref)
         elif isinstance(expr.value, Rescale):
-            value = rescale(expr, expr.value, operands[0], floor_of(kernel, expr))
+            is_narrowed = target.instruction_set.is_microcontroller and not expr.value.double_round
+            form, x = _in_32_bits(expr, operands[0]) if is_narrowed else (expr, operands[0])
+            value = rescale(form, expr.value, x, floor_of(kernel, expr))
         else:
             value = _op(expr, operands) if operands else expr
         lowered[expr] = value
     return value
+
+
+def _in_32_bits(expr: Expr, x: Expr) -> tuple[Expr, Expr]:
+    """The rescale of an i48 that fits an i32, as one of that i32. Its multiplier of 16 bits moves to the top of 32."""
+    multiplier, shift = (argument.ref for argument in expr.arguments[1:])
+    assert multiplier and shift
+    fits = x.element is I48 and x.magnitude < 1 << 31 and multiplier.distinct.max() < 1 << 15
+    if not fits or shift.distinct.max() > _LONGEST_SHIFT - 16:
+        return expr, x
+    factors = multiplier.distinct.astype(np.int32) << 16, shift.distinct + 16
+    return replace(expr, arguments=(x, *(parameter(each, I32, shift.shape) for each in factors))), x.to(I32)
 
 
 def _result_range(kernel: Kernel) -> Range | None:
