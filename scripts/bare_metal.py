@@ -26,10 +26,12 @@ class Board(NamedTuple):
     ram_bytes: str
     tick: float
     """The instructions in one count of SysTick, when QEMU takes each for a nanosecond."""
-    options: tuple[str, ...] = ()
+    emulation: tuple[str, ...] = ()
+    linking: tuple[str, ...] = ()
 
 
 _ROOMY_MICROBIT = ("-global", "nrf51-soc.flash-size=0x400000", "-global", "nrf51-soc.sram-size=0x400000")
+_CODE_IN_DDR = "-Wl,--section-start=.text=0x68000000"  # the memory that this board starts from has 512 KiB
 
 BOARDS = {
     "cortex-m0plus": Board("microbit", 0, 0x20000000, "4M", 62.5, _ROOMY_MICROBIT),  # an M0 has the same instructions
@@ -37,7 +39,7 @@ BOARDS = {
     "cortex-m4": Board("mps2-an386", 0, 0x21000000, "16M", 40),
     "cortex-m7": Board("mps2-an500", 0, 0x60000000, "16M", 40),
     "cortex-m33": Board("mps2-an505", 0x10000000, 0x80000000, "16M", 50),
-    "cortex-m55": Board("mps3-an547", 0, 0x60000000, "16M", 31.25),
+    "cortex-m55": Board("mps3-an547", 0, 0x60000000, "16M", 31.25, linking=(_CODE_IN_DDR,)),
 }
 
 _SUPPORT = Path(__file__).parent / "examples" / "cortex_m"
@@ -55,12 +57,12 @@ def _link(cpu: str, is_hard: bool, code: Path, sizes: list[int]) -> list[str]:
     machine = [f"-mcpu={cpu}", f"-mfloat-abi={'hard' if is_hard else 'soft'}"]
     macros = [f"-DSIZES={','.join(map(str, sizes))}", f"-DTOTAL={sum(sizes) + 8 * len(sizes)}"]
     memory = f"-Wl,--defsym=flash={board.flash},--defsym=ram={board.ram},--defsym=ram_bytes={board.ram_bytes}"
-    linking = ["-nostartfiles", "-Wl,--fatal-warnings,-z,noexecstack", memory, "-T", _SUPPORT / "link.ld"]
-    sources = ["-I", code.parent, "-I", _SUPPORT, _MAIN, _SUPPORT / "board.c", code, "-lm"]
+    linking = ["-nostartfiles", "-Wl,--fatal-warnings,-z,noexecstack", memory, *board.linking]
+    sources = ["-T", _SUPPORT / "link.ld", "-I", code.parent, "-I", _SUPPORT, _MAIN, _SUPPORT / "board.c", code, "-lm"]
     flags = ["-O1", "-Wall", "-Wextra", "-Werror", "-o", program]
     subprocess.run(["arm-none-eabi-gcc", *machine, *macros, *linking, *flags, *sources], check=True)
-    emulation = ["-machine", board.machine, *board.options, "-display", "none", "-semihosting", "-icount", "shift=0"]
-    return ["qemu-system-arm", *emulation, "-kernel", str(program)]
+    emulation = ["-display", "none", "-semihosting", "-icount", "shift=0", *board.emulation]
+    return ["qemu-system-arm", "-machine", board.machine, *emulation, "-kernel", str(program)]
 
 
 class Program:

@@ -14,7 +14,7 @@ Passes share it as typed objects. It becomes MLIR only for a dump or a user's pa
     verification     what every pass may rely on
 """
 
-from .buffers import ALIGNMENT, MOST_ELEMENTS, Buffer, Ref, Space
+from .buffers import MOST_ELEMENTS, Buffer, Ref, Space
 from .builder import Builder, expand
 from .computations import (
     Blockwise,

@@ -14,8 +14,6 @@ from ..elements import Element
 from ..errors import require
 from .views import Shape, View
 
-ALIGNMENT = 64
-
 MOST_ELEMENTS = (1 << 32) - 1
 """In one tensor. Kernels take positions apart with 32-bit divisions."""
 
