@@ -21,7 +21,7 @@ from ..llvm.cpu_check import checkable
 from ..llvm.emitter import Emitter
 from ..llvm.settings import generating
 from ..llvm.stack import stack_bytes
-from ..llvm.standalone import with_interface
+from ..llvm.standalone import require_operating_system, with_interface
 from ..native.code import aligned_bytes
 from ..program import Program, Variable
 from .library import Library
@@ -33,6 +33,7 @@ def program(manager: PassManager, *, watched: bool, cached: bool) -> Program:
     """LLVM works on finished kernels in other threads, unless someone has to see all the code in one piece."""
     compilation = manager.compilation
     options = compilation.options
+    require_operating_system(options)
     manager.advance("kernels")
     with generating(options.target), closing(Emitter(options.target)) as emitter:
         library = Library(options.target, emitter, cached=cached)

@@ -3,9 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from tosajit.dialects.errors import InputError
-
 from ..host.files import write_file
+from ..llvm.standalone import require_operating_system
 from ..native.threads import MOST_THREADS
 from ..request import Request
 from . import python_module
@@ -17,20 +16,20 @@ from .linking import Linker
 def write(request: Request, folder: Path, *, python: bool) -> Built:
     """Whatever can be refused without compiling is refused first, and nothing is written until all is made."""
     options = request.recipe.options
-    target, name = options.target, str(options.exported)
-    if target.instruction_set.is_microcontroller and (options.shared or options.threaded):
-        wanted = "a shared library" if options.shared else "threads"
-        raise InputError(f"expected a target with an operating system for {wanted}, found {target.triple}")
+    name = str(options.exported)
+    require_operating_system(options)
     threads = min(request.threads, MOST_THREADS)
     if python:  # its `Interpreter` takes any `num_threads`
         python_module.require_free(folder, name)
         options = replace(options, threaded=True, most_threads=MOST_THREADS)
     else:
         options = replace(options, most_threads=threads)
-    linker = Linker.find(target) if options.shared else None
+    if options.shared:
+        Linker.find(options.target)
 
     recipe = replace(request.recipe, options=options)
     program = recipe.program(request.watch)
+    linker = Linker.find(program.target) if options.shared else None  # IR below `tosa` has its own target
     code_name = linker.file_name(name) if linker else f"{name}.o"
     code = linker.link(program, code_name) if linker else program.objects[0]
     if python:

@@ -36,6 +36,13 @@ def checked_name(name: str) -> str:
     return name
 
 
+def require_operating_system(options: Options) -> None:
+    """Where the options need one."""
+    if options.target.instruction_set.is_microcontroller and (options.shared or options.threaded):
+        wanted = "a shared library" if options.shared else "threads"
+        raise InputError(f"expected a target with an operating system for {wanted}, found {options.target.triple}")
+
+
 def with_interface(unit: Unit, program: Program, options: Options) -> tuple[Unit, ...]:
     """Add the weights and the functions of the header, which become the only symbols that others see.
 

@@ -1,12 +1,14 @@
 """`build --shared` and `--threads`, and the figures that `build` gives."""
 
 import pickle
+import re
 import shutil
 
+import bare_metal
 import emulated
 import pytest
 from programs import mixed, mixed_inputs, need_machine, need_tools, run
-from reference import assert_same, litert
+from reference import assert_same, litert, random
 from samples import DIGITS, dense
 
 import tosajit
@@ -81,11 +83,29 @@ def test_what_would_not_load_is_refused(options, message, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_ir_at_stage_kernels_keeps_its_target(tmp_path):
+    need_tools("ld.lld")
+    for_a_mac, for_a_board = (tosajit.lower(dense(), "kernels", cpu=cpu) for cpu in ("apple-m1", "cortex-m4"))
+    assert tosajit.build(for_a_mac, tmp_path, name="net", shared=True)[0].name == "libnet.dylib"
+    with pytest.raises(tosajit.Error, match="with an operating system"):
+        tosajit.build(for_a_board, tmp_path, name="net", shared=True)
+
+
 def test_the_figures_are_those_of_the_files(command, folder):
     need_tools("arm-none-eabi-size")
     code, header = built = pickle.loads(pickle.dumps(tosajit.build(DIGITS, folder, name="model", cpu="cortex-m4")))
     assert run(["arm-none-eabi-size", code]).split()[6:9] == [b"%d" % built.flash, b"0", b"0"]
     assert f"MODEL_ARENA_BYTES {built.arena}\n" in header.read_text()
     assert built.ram == built.arena + 64 + 10
-    printed = command("build model.tflite --cpu cortex-m4").out
+    printed = command("build model.tflite --cpu cortex-m4 --peak").out
+    layers, size = built.peaks[0]
+    assert 0 < size <= built.arena and re.search(rf"{re.escape(layers)} +{size:,}\n", printed)
     assert all(f" {figure:,} bytes" in printed for figure in (built.flash, built.ram, built.stack))
+
+
+@pytest.mark.parametrize("cpu", ["cortex-m4", "cortex-m55"])
+def test_the_stack_is_what_a_run_takes(cpu, tmp_path):
+    need_tools(*bare_metal.missing_tools())
+    program = bare_metal.Program(dense(), cpu)
+    program(random((1, 8), "int8"))
+    assert tosajit.build(dense(), tmp_path, name="model", cpu=cpu).stack == pytest.approx(program.stack_bytes, abs=32)
