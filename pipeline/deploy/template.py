@@ -7,7 +7,6 @@ import json
 import operator
 import os
 import platform
-import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -161,19 +160,18 @@ class _Code:
 
 
 class _Pool:
-    """Native threads, which end when this object does. A forked child has none of them."""
+    """Native threads, which end before their memory goes, even as Python exits. A forked child has none of them."""
 
     def __init__(self, code: _Code, threads: int) -> None:
-        memory = _memory(_MODEL["pool_bytes"], threads)
-        self.address = memory.ctypes.data
-        self.process = os.getpid()
+        self._memory = _memory(_MODEL["pool_bytes"], threads)
+        self._stop = code.stop
+        self.address = self._memory.ctypes.data
         code.start(self.address, threads)
-        weakref.finalize(self, _stop, code, memory, self.process).atexit = False
+        self.process = os.getpid()
 
-
-def _stop(code: _Code, memory: np.ndarray, process: int) -> None:
-    if process == os.getpid():
-        code.stop(memory.ctypes.data)
+    def __del__(self, getpid: Callable[[], int] = os.getpid) -> None:
+        if getattr(self, "process", None) == getpid():
+            self._stop(self.address)
 
 
 def _cores() -> int:
