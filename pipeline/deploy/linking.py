@@ -30,8 +30,6 @@ _C_LIBRARIES = {
 }
 _HELPERS = re.compile(r"__(?!aeabi_mem)\w+")
 """The compiler's functions for what a CPU has no instruction for."""
-_STATIC_HELPERS = re.compile(r"__(gnu|aeabi)_(h2f|f2h)\w*")
-"""Those that libgcc_s does not have."""
 
 _BINUTILS = {"x86_64": "x86_64-linux-gnu", "aarch64": "aarch64-linux-gnu", "armv7": "arm-linux-gnueabihf"}
 
@@ -94,12 +92,9 @@ class _Elf(Linker):
     def _helpers(self, undefined: Sequence[str]) -> list[str]:
         """The library that has the compiler's helpers, if the code calls any."""
         helpers = [name for name in undefined if _HELPERS.fullmatch(name)]
-        is_android = system_of(self.target.triple) is System.ANDROID
-        if static := [name for name in helpers if is_android or _STATIC_HELPERS.fullmatch(name)]:
-            raise UnsupportedError(
-                f"this code for {self.target.triple}, CPU {self.target.cpu}, calls {', '.join(static)}, which only a "
-                "C compiler's own library has: build an object, and link it with that compiler"
-            )
+        if helpers and system_of(self.target.triple) is System.ANDROID:
+            found = f"this code for {self.target.triple} calls {', '.join(helpers)}, which only the NDK has"
+            raise UnsupportedError(f"{found}: build an object, and link it with the NDK's compiler")
         return ["libgcc_s.so.1"] if helpers else []
 
 
