@@ -3,6 +3,7 @@
 import gc
 import os
 import platform
+import re
 import runpy
 import sys
 import time
@@ -13,7 +14,7 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter as LiteRT
 from programs import mixed, mixed_inputs, need_tools, run
 from reference import assert_same, litert, random
-from samples import counter, dense, lookup, recurrent
+from samples import ROOT, counter, dense, lookup, recurrent
 
 import tosajit
 
@@ -166,3 +167,12 @@ def test_no_other_module_is_hidden_or_replaced(tmp_path):
         with pytest.raises(tosajit.Error, match=message):
             tosajit.build(dense(), tmp_path, name=name, python=True)
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("mine.py", "print()")]
+
+
+def test_the_manuals_examples_run(command):
+    page = (ROOT / "docs" / "deploying.md").read_text()
+    for line in re.findall(r"```sh\ntosajit (.*)\n```", page):
+        command(line)
+    (program,) = re.findall(r"(?s)```python\n(.*?)```", page)
+    (scores,) = tosajit.compile("model.tflite")(np.zeros((1, 8, 8, 1), np.int8))
+    assert run([sys.executable, "-c", program]).decode() == f"{scores}\n"
