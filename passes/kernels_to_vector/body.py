@@ -53,7 +53,7 @@ def natural_lanes(code: Code) -> int:
     body = code.form.body
     elements = [op.element for op in body if op.element is not I1] + [code.form.output.element]
     if code.target.small_memory:
-        return code.target.lanes(Element.integer(min(8 * max(element.bytes for element in elements), 32)))
+        return max(min(map(code.target.lanes, elements)), code.target.lanes(I32))
     chained = any(op.name in POLYNOMIALS for op in body)
     return code.target.lanes(I8 if chained else min(elements, key=lambda element: element.bytes))
 
@@ -154,5 +154,6 @@ def _divide(code: Code, a: Vec, b: Vec) -> Vec:
         b = select(zero, 1, b)
     flips = b.compare("eq", -1)  # the one quotient that overflows, and would trap
     b = select(flips, 1, b)
-    quotient = (a.to(F64) / b.to(F64)).to(I32) if a.element is I32 else a.apply("arith.divsi", b)
+    in_floats = a.element is I32 and not code.target.instruction_set.is_microcontroller
+    quotient = (a.to(F64) / b.to(F64)).to(I32) if in_floats else a.apply("arith.divsi", b)
     return select(flips, -a, quotient)

@@ -47,7 +47,7 @@ def matmul(code: Code, schedule: Strips) -> None:
             first = tile_start(index, pixels, tile.rows)
             members = [first + min(row, pixels - 1) for row in range(tile.rows)]
             lines = [first // width if width % tile.rows == 0 else pixel // width for pixel in members]
-            if is_small and schedule.strip == 1:
+            if is_small and schedule.strip == 1:  # which spares a division
                 lines = [Index()] * tile.rows
             corners = [
                 source + line * window.stride[0] * down + (pixel - line * width) * window.stride[1] * depth

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from tosajit.dialects.elements import I32
 from tosajit.dialects.instruction_sets import Dot
 from tosajit.dialects.kernel import Window, floor_power_of_two, tiles
 from tosajit.dialects.kernel.computations import Pair
@@ -15,6 +16,8 @@ _TURN = 96  # instructions in a turn of the inner loop, beyond which flash is be
 _MOST_UNROLLED = 8
 _HELIUM_REACH = 8  # registers that can be loaded from one address, with offsets
 _MOST_ROWS = 4
+_MOST_HELD_TAPS = 4
+_USUAL_PANEL = 4  # channels
 _POINTERS = 3  # to the input and the weights, and a count
 _SCALAR_SUMS = 4  # the other registers hold unpacked bytes, or are odd ones, which Helium cannot add to
 
@@ -26,13 +29,20 @@ _START_PANEL = 40
 _FIND_PIXEL = 6
 
 
+def _is_helium(target: Target) -> bool:
+    """Otherwise sums and addresses share one set of registers."""
+    return target.lanes(I32) > 1
+
+
 @dataclass(frozen=True)
 class SmallProduct(Product):
+    """Its cycles are instructions, and its strips are low enough for a little scratch."""
+
     def unroll(self, length: int, rows: int) -> int:
         groups = tiles(length, self.dot.group)
         vectors = max(count for each, count in self._tiles(self.window.pixels) if each == rows)
         most = min(max(int(_TURN // self._turn_cycles(rows, vectors)), 1), _MOST_UNROLLED)
-        if self.target.has("mve") and groups * vectors > 2 * _HELIUM_REACH:
+        if _is_helium(self.target) and groups * vectors > 2 * _HELIUM_REACH:
             most = min(most, max(_HELIUM_REACH // vectors, 1))
         return next(count for count in range(most, 0, -1) if groups % count == 0)
 
@@ -51,7 +61,7 @@ class SmallProduct(Product):
         if self.dot.is_scalar:
             return rows * vectors <= _SCALAR_SUMS
         sums = rows * vectors * self.dot.accumulator.bits // 32
-        others = 1 if self.target.vector_bits > 32 else _POINTERS
+        others = 1 if _is_helium(self.target) else _POINTERS
         return rows * vectors == 1 or sums + min(rows, vectors) + 1 + others <= self.target.registers
 
     def _turn_cycles(self, rows: int, vectors: int) -> float:
@@ -77,14 +87,15 @@ class SmallProduct(Product):
         copies = 2 * self.window.span(0, strip) * self._row_bytes * 8 / self.target.vector_bits
         width = self.window.outputs[1]
         finding = _FIND_PIXEL * strip * width if strip > 1 and width > 1 else 0
-        return copies + (_START_PANEL + finding) * tiles(self.channels, _SCALAR_SUMS)
+        return copies + (_START_PANEL + finding) * tiles(self.channels, _USUAL_PANEL)
 
 
 def small_row_candidates(window: Window, channels: int, dot: Dot, target: Target) -> Iterator[Candidate]:
     """For a depthwise convolution: one register of channels, with a row of its taps held for a few pixels."""
     columns = min(target.sums(dot), floor_power_of_two(channels))
     height, taps = window.size
-    room = target.registers - min(taps, _MOST_ROWS) - (2 if target.vector_bits > 32 else 2 * _POINTERS)
+    others = 2 if _is_helium(target) else _POINTERS + height  # an input and its product, or an address for each row
+    room = target.registers - min(taps, _MOST_HELD_TAPS) - others
     for pixels in range(1, min(window.outputs[1], max(room, 1)) + 1):
         loads = taps + min(pixels * taps, window.span(1, pixels))
         tile = height * (loads + pixels * taps) + pixels * _FINISH + _START_TILE

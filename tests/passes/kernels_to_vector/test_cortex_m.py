@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sysconfig
 
 import bare_metal
 import pytest
@@ -72,5 +73,6 @@ def test_each_family_uses_its_dot(cpu, dot):
 
 
 def test_the_example():
-    printed = subprocess.check_output([ROOT / "scripts" / "examples" / "cortex_m" / "run"], text=True)
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+    printed = subprocess.check_output([ROOT / "scripts" / "demo_cortex_m"], text=True, env=os.environ | {"PATH": path})
     assert printed.endswith("The model reads a 7.\n")
