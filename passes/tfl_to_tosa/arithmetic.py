@@ -11,6 +11,7 @@ from tosajit.dialects.signature import Quantization
 from tosajit.dialects.tosa import Tensor
 
 from . import complex_numbers
+from .common_scale import on_common_scale, sum_on_common_scale
 from .fixed_point import divide_by_power_of_two
 from .halves import LARGEST_FLOAT16
 from .node import Node
@@ -36,13 +37,6 @@ def _plain(node: Node, y: Tensor, *operands: Operand) -> Tensor:
     return store(y, node.output)
 
 
-def _on_common_scale(a: Operand, b: Operand, headroom: int) -> tuple[Tensor, Tensor, float]:
-    """Both operands shifted left for headroom and brought to twice the larger of their scales, and the step of that."""
-    common = 2 * max(a.scale, b.scale)
-    first, second = (rescale(centre(x) << headroom, x.scale / common, Rounding.DOUBLE) for x in (a, b))
-    return first, second, common / 2**headroom
-
-
 @lowers("ADD", "SUB", types=NUMBERS)
 def add(node: Node, a: Operand, b: Operand) -> Tensor:
     node.require_one_type(a, b)
@@ -52,8 +46,7 @@ def add(node: Node, a: Operand, b: Operand) -> Tensor:
     if shifts := _shifts_to_output(node, a, b):
         return saturate(combine(*map(divide_by_power_of_two, (centre(a), centre(b)), shifts)), node.output)
     a, b = _without_needless_scale(a, b, node.output), _without_needless_scale(b, a, node.output)
-    first, second, step = _on_common_scale(a, b, 15 if a.dtype == "int16" else 20)
-    return rescale(combine(first, second), step / node.output.scale, Rounding.DOUBLE, node.output)
+    return sum_on_common_scale(combine, a, b, node.output)
 
 
 def _without_needless_scale(x: Operand, other: Operand, output: Format) -> Operand:
@@ -101,7 +94,7 @@ def squared_difference(node: Node, a: Operand, b: Operand) -> Tensor:
     node.require_one_type(a, b)
     if not has_scale(a):
         return (difference := a - b) * difference
-    first, second, step = _on_common_scale(a, b, 7)
+    first, second, step = on_common_scale(a, b, 7)
     difference = first - second
     return rescale(difference * difference, step * step / node.output.scale, Rounding.DOUBLE, node.output)
 
