@@ -147,10 +147,11 @@ def clamp(x: Tensor, low: float, high: float, ignore_nan: bool = False) -> Tenso
     return emit("clamp", [x], x.shape, x.element, fold, min_val=least, max_val=most, nan_mode=mode)
 
 
-def table(x: Tensor, entries: ArrayLike) -> Tensor:
+def table(x: Tensor, entries: Tensor | ArrayLike) -> Tensor:
     """256 entries for an i8, from -128 up. 513 for an i16, which gives an i32 with 7 fraction bits."""
     element = "i8" if x.element == "i8" else "i32"
-    return emit("table", [x, constant(entries, x.element)], x.shape, element, arithmetic.table)
+    entries = entries if isinstance(entries, Tensor) else constant(entries, x.element)
+    return emit("table", [x, entries], x.shape, element, arithmetic.table)
 
 
 def rescale(

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from ..elements import Element
 from ..limits import spend_briefly
-from .elementwise import cast, clamp, equal, exp, floor, maximum, minimum, reciprocal, rsqrt, select
+from .elementwise import cast, clamp, equal, exp, floor, maximum, minimum, reciprocal, rsqrt, select, table
 from .layout import around, broadcast_to, gather, pad, reshape, scatter, slice_axis
 from .loops import blank, repeat, take
 from .reductions import Window, convolve, reduce
@@ -21,6 +21,7 @@ from .tensor import Tensor, arange, constant, emit
 Combine = Callable[[Tensor, Tensor], Tensor]
 
 _LONGEST_LIST = 1 << 12  # of indices that is stored
+_DIGIT_OFFSETS = 0x808080
 
 
 def quotient(a: Tensor, b: Tensor) -> Tensor:
@@ -35,6 +36,27 @@ def square_root(x: Tensor) -> Tensor:
     estimate = reciprocal(rsqrt(x))
     whole = floor(estimate + 0.5)
     return select(equal(whole * whole, x), whole, estimate)
+
+
+def word_table(index: Tensor, *planes: Tensor) -> Tensor:
+    """One of 256 words, by the low byte of an i32. TABLE holds only bytes, and small NPUs have no GATHER.
+
+    The planes are those of `to_planes`.
+    """
+    byte = cast(index - 128, "i8")
+    word, *lower = (cast(table(byte, plane), "i32") for plane in planes)
+    for digit in lower:
+        word = (word << 8) + digit
+    return word + _DIGIT_OFFSETS
+
+
+def to_planes(words: np.ndarray) -> list[Tensor]:
+    """The four bytes of words that are not negative, the highest first. The lower three are less 128, to fit an i8."""
+    return [constant(((words ^ _DIGIT_OFFSETS) >> shift).astype(np.int8), "i8") for shift in (24, 16, 8, 0)]
+
+
+def from_planes(*planes: np.ndarray) -> np.ndarray:
+    return ((256 ** np.arange(3, -1, -1)) @ np.stack(planes) + _DIGIT_OFFSETS).astype(np.int32)
 
 
 def quantize(x: Tensor, scale: ArrayLike, zero_point: ArrayLike, element: str) -> Tensor:

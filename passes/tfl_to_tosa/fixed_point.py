@@ -54,7 +54,8 @@ def exp_of_negative(x: Tensor, integer_bits: int, bits: int = 31) -> Tensor:
 
 def reciprocal_of_one_plus(x: Tensor, bits: int = 31) -> Tensor:
     """1 / (1 + x) in Q0 for x from 0 to 1."""
-    return saturating_shift_left(_two_over_one_plus(x, bits), 1, bits)
+    y = _two_over_one_plus(x, bits)
+    return y + tosa.minimum(y, _one(bits) - y)  # twice y, saturated. Small NPUs have no SELECT
 
 
 def _two_over_one_plus(x: Tensor, bits: int) -> Tensor:

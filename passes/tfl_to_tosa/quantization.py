@@ -44,8 +44,8 @@ def fixed_point(ratio: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
 
 
 def centre(x: Operand) -> Tensor:
-    """The stored values less the zero point, as i32."""
-    if x.element == "i8" and x.zero_point:
+    """The stored values less the zero point, as i32. An NPU folds a RESCALE into its reader, but not a CAST."""
+    if x.element == "i8" or (x.element == "i16" and not x.zero_point):
         return tosa.rescale(x, 1 << 30, 30, "i32", double_round=False, input_zero_point=x.zero_point)
     wide = tosa.cast(x, "i32")
     return wide - x.zero_point if x.zero_point else wide
@@ -137,6 +137,8 @@ def _rescale_wide(x: Tensor, ratio: np.ndarray, output: Format) -> Tensor:
 
 def requantize(x: Operand, output: Format) -> Tensor:
     """The same real values in another integer format."""
+    if (x.element, x.scale, x.zero_point) == (output.element, output.scale, output.zero_point):
+        return x
     return rescale(x, x.scale / output.scale, Rounding.DOUBLE, output, x.zero_point)
 
 

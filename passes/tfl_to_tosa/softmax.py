@@ -4,7 +4,7 @@ import numpy as np
 
 from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
-from tosajit.dialects.tosa import Tensor
+from tosajit.dialects.tosa import Tensor, idioms
 
 from .fixed_point import divide_by_power_of_two, exp_of_negative, high_mul, log_of_sum, reciprocal_of_one_plus
 from .halves import rounded
@@ -27,7 +27,8 @@ def softmax(node: Node, x: Operand) -> Tensor:
         if node.is_micro:
             return _softmax_int16(below, beta * x.scale, np.float32)
         return _softmax_int16(below, float(np.float32(beta) * np.float32(x.scale)), np.float64)
-    return _normalize(look_up(_exp_table(_exponents(beta * x.scale)), below), node.output)
+    exps = idioms.word_table(below, *idioms.to_planes(_exp_table(_exponents(beta * x.scale))))
+    return _normalize(exps, node.output)
 
 
 @lowers("LOG_SOFTMAX", types=(*FLOAT, *BYTES))
@@ -87,7 +88,8 @@ def _normalize(exps: Tensor, output: Format) -> Tensor:
     require(output.dtype in QUANTIZED, f"expected an 8-bit or 16-bit result, found {output.dtype}")
     total, dropped = _sum(exps)
     headroom = tosa.clz(total)
-    shares = high_mul(exps, reciprocal_of_one_plus((total << headroom) & 2**31 - 1))
+    fraction = ((total << headroom - 1) - 2**30) << 1  # what follows the leading bit. Small NPUs have no AND
+    shares = high_mul(exps, reciprocal_of_one_plus(fraction))
     # With a sum of 512 or more the shift passes 31, where the reference aborts. Shifting in two steps is exact.
     shift = tosa.minimum(dropped + (12 + 31 - int(output.element[1:]) - 8) - headroom, 31)
     return saturate(tosa.shift_right(shares >> 8, shift, rounding=True) + output.bounds[0], output)

@@ -23,6 +23,7 @@ from tosajit.dialects.tosa.tensor import tensor_type
 from tosajit.passes.base import Compilation, Pass
 
 _ELEMENTS = ("f32", "i32", "i64")
+_BYTE_LOOK_UP = ("cast", "table", "cast", "sub")
 _LONGEST_BLOCK = 1 << 15  # of bytes whose products fit 32 bits
 _PASS_OVERHEAD = 64  # what starting and ending a pass over a row costs, in elements
 _TOP_K_OVERHEAD = 1024  # the same for the kernel
@@ -110,6 +111,9 @@ def _guesses(op: ir.Operation) -> list[_Guess]:
             kept = _shape(padding.operands[0])
             is_last_step = len(kept) == 3 and 2 * kept[1] <= _shape(x)[1]
             return [_Guess("running_sum", idioms.running_sum, [x.type])] if is_last_step else []
+        case "add", [_, _] if ops := _upstream(op.result, "add", *("add", "logical_left_shift") * 3, *_BYTE_LOOK_UP):
+            arguments = [ops[-1].operands[0].type, *[tensor_type((256,), "i8")] * 4]
+            return [_Guess("word_table", idioms.word_table, arguments, constants=4)] if _shape(op.result) else []
         case "reshape", _ if ops := _upstream(op.result, *("reshape", "add", "mul", "gather", "reshape") * 2):
             return _bilinear(op, ops[-1].operands[0])
         case "reshape", [sums, _] if product := _made_by("conv2d", sums):

@@ -162,6 +162,13 @@ def _quantize(_: Attributes, x: Shape, scale: Shape, zero_point: Shape) -> Shape
     return x
 
 
+@_rule("word_table")
+def _word_table(_: Attributes, index: Shape, *planes: Shape) -> Shape:
+    for plane in planes:
+        _same("a table of shape", (256,), plane)
+    return index
+
+
 @_rule("running_sum")
 def _running_sum(_: Attributes, x: Shape) -> Shape:
     require(len(x) == 3, f"expected a tensor of rank 3, found {list(x)}")

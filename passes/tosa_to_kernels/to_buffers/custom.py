@@ -35,6 +35,7 @@ _TABLE: list[tuple[str, list[str], dict[str, type]]] = [
     ("bitcast", ["f32 i32", "i32 f32"], {}),
     ("elu sqrt", ["f32 f32"], {}),
     ("quantize", ["f32 f32 i32 i8", "f32 f32 i32 i16"], {}),
+    ("word_table", ["i32 i8 i8 i8 i8 i32"], {}),
     ("divide", ["f32 f32 f32"], {}),
     ("running_sum", [f"{each} {each}" for each in _NUMBERS], {}),
     (_SCATTERS, [f"{each} i32 {each} {each}" for each in _NUMBERS], {}),

@@ -6,7 +6,7 @@ from tosajit.dialects.elements import I32
 from tosajit.dialects.errors import require
 from tosajit.dialects.kernel import Builder, Ref, Resize, Scan, Scatter, TopK
 from tosajit.dialects.kernel.expressions import load
-from tosajit.dialects.tosa.idioms import COMBINERS
+from tosajit.dialects.tosa.idioms import COMBINERS, from_planes
 
 from .registry import Op, known, reads
 
@@ -33,6 +33,12 @@ def quantize(builder: Builder, op: Op, x: Ref, scale: Ref, zero_point: Ref) -> R
     steps = load(x).apply("divide", known(scale, "the scale").item()).apply("round_away", element=I32)
     codes = steps + known(zero_point, "the zero point").item()
     return builder.elementwise("saturate", [codes], op.result)
+
+
+@reads("word_table")
+def word_table(builder: Builder, op: Op, index: Ref, *planes: Ref) -> Ref:
+    words = Ref.constant(from_planes(*(known(plane, "a table") for plane in planes)))
+    return builder.elementwise("checked_lookup", [load(index).apply("bitwise_and", 255)], op.result, table=words)
 
 
 @reads("running_sum")

@@ -35,6 +35,11 @@ def quantize(dtype, scale, zero_point, size):
     return m.build(m.add("QUANTIZE", m.input((size,)), dtype=dtype, q=(scale, zero_point)))
 
 
+def softmax():
+    m = Model()
+    return m.build(m.add("SOFTMAX", m.input((90, 21), "int8", (0.06, 3)), q=(1 / 256, -128), beta=1.0))
+
+
 IDIOMS = {
     "selected": ("kernel.topk", top_k("float32", 5000, 20)),
     "selected int64": ("kernel.topk", top_k("int64", 300, 20)),
@@ -58,6 +63,7 @@ IDIOMS = {
     "quotient": ("kernel.divide", single("DIV", "float32", (3, 9), lambda x: (x, x))),
     "root": ("kernel.sqrt", single("SQRT", "float32", (3, 9))),
     "quantize": ("kernel.round_away", quantize("int8", 0.013, 5, 70)),
+    "exponentials": ("kernel.lookup", softmax()),
 }
 
 
@@ -74,7 +80,9 @@ def test_the_kernel_and_the_spelling_agree_with_litert(kernel, content):
         assert_same(model(x), litert(content)(x))
 
 
-@pytest.mark.parametrize("name", ["selected", "sorted", "scatter", "cumsum", "elu", "resize", "quotient", "quantize"])
+@pytest.mark.parametrize(
+    "name", ["selected", "sorted", "scatter", "cumsum", "elu", "resize", "quotient", "quantize", "exponentials"]
+)
 def test_saved_tosa_is_standard_and_is_recognised(name):
     kernel, content = IDIOMS[name]
     saved = text(content, "tosa")
