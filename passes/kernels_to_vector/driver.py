@@ -125,6 +125,7 @@ def _generate(module: ir.Module, name: str, form: Form, target: Target) -> tuple
         how = form.schedule or form.computation
         GENERATORS[type(how)](code, how)
         vector.effect("func.return", ())
+        code.primitives.mend(function)
     types = [argument.type for argument in entry.arguments]
     function.attributes["function_type"] = to_attribute(ir.FunctionType.get(types, []))
     # Nothing that a kernel writes is reached through another of its arguments, unless it may work in place.

@@ -1,10 +1,13 @@
 """Cortex-M: the DSP extension, which multiplies the halves of general registers, and Helium."""
 
+from mlir import ir
+
 from tosajit.dialects.elements import I8, I32, I64
 from tosajit.dialects.instruction_sets import Dot
+from tosajit.dialects.modules import create, walk
 from tosajit.dialects.vector import Memory, Vec, broadcast, splat
 
-from .portable import Portable, bits_of, intrinsic, scalar_intrinsic
+from .portable import Portable, bits_of, call_attributes, intrinsic, scalar_intrinsic
 
 _REGISTER_BITS = 128
 
@@ -52,6 +55,18 @@ def _pairs(x: Vec) -> list[Vec]:
 
 
 class Helium(Dsp):
+    def mend(self, function: ir.Operation) -> None:
+        """LLVM 22 joins a conversion and a product with a power of two into one `vcvt`, and aborts if other code uses
+        the same number as its shift. So the floats of each conversion pass a fence, which takes no instruction."""
+        for op in list(walk(function)):
+            if op.name == "arith.fptosi":
+                with ir.InsertionPoint(op):
+                    op.operands[0] = _fence(op.operands[0]).result
+            elif op.name in ("arith.sitofp", "arith.uitofp"):
+                with ir.InsertionPoint.after(op):
+                    fence = _fence(op.result)
+                op.result.replace_all_uses_except(fence.result, fence.operation)
+
     def dot(self, kind: Dot, total: Vec, a: Vec, b: Vec) -> Vec:
         if kind not in (Dot.VMLADAVA, Dot.VMLADAVA_WORDS):
             return super().dot(kind, total, a, b)
@@ -62,3 +77,7 @@ class Helium(Dsp):
         if bits_of(a) != _REGISTER_BITS:
             return super().high_mul_register(a, b, addend, rounding)
         return intrinsic(f"arm.mve.v{'qrdmulh' if rounding else 'qdmulh'}", [a, b], I32, a.lanes) + addend
+
+
+def _fence(value: ir.Value) -> ir.Operation:
+    return create("llvm.call_intrinsic", [value], [value.type], **call_attributes("arithmetic.fence", 1))

@@ -1,6 +1,7 @@
 """What each primitive means, in ops that any target has."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from mlir import ir
 
@@ -24,14 +25,15 @@ def scalar_intrinsic(name: str, operands: Sequence[Vec]) -> Vec:
 
 
 def _call(name: str, operands: Sequence[ir.Value], result: ir.Type) -> ir.Value:
-    return vector.pure(
-        "llvm.call_intrinsic",
-        operands,
-        result,
-        intrin=f"llvm.{name}",
-        op_bundle_sizes=ir.DenseI32ArrayAttr.get([]),
-        operandSegmentSizes=ir.DenseI32ArrayAttr.get([len(operands), 0]),
-    )
+    return vector.pure("llvm.call_intrinsic", operands, result, **call_attributes(name, len(operands)))
+
+
+def call_attributes(name: str, operands: int) -> dict[str, Any]:
+    return {
+        "intrin": f"llvm.{name}",
+        "op_bundle_sizes": ir.DenseI32ArrayAttr.get([]),
+        "operandSegmentSizes": ir.DenseI32ArrayAttr.get([operands, 0]),
+    }
 
 
 def bits_of(x: Vec) -> int:
@@ -50,6 +52,9 @@ class Portable:
 
     def __init__(self, target: Target) -> None:
         self.target = target
+
+    def mend(self, function: ir.Operation) -> None:
+        """Change a finished function where LLVM would go wrong on it."""
 
     def opaque(self, place: Memory) -> Memory:
         """The same place, for an inner loop that reads at many fixed distances from it."""

@@ -8,6 +8,7 @@ import sysconfig
 import bare_metal
 import pytest
 from kernel_cases import CASES, narrow_dense
+from models import Model
 from reference import assert_same, litert, random
 from samples import DIGITS, ROOT
 
@@ -59,6 +60,12 @@ def test_weights_keep_their_width(cpu):
     weights = 256 * 259
     for content, size in ((narrow_dense(4, 1, 256, 256), weights // 2), (CASES["one_row"]("uint8", 256), weights)):
         assert size < checked(content, cpu).code.stat().st_size < size + 16384
+
+
+def test_helium_converts_beside_a_power_of_two():
+    m = Model()
+    shares = m.add("SOFTMAX", m.input((1, 12), "int8", (0.1, 3)), beta=1.0, q=(1 / 256, -128))
+    checked(m.build(m.add("DEQUANTIZE", shares, dtype="float32")), "cortex-m55")
 
 
 @pytest.mark.parametrize("family", ["thumbv7em", "thumbv8.1m.main"])
