@@ -40,7 +40,17 @@ class Cells(Model):
 
 
 def lstm(
-    format, features=(), steps=5, batch=2, inputs=7, cells=12, cell_bits=4, activation="TANH", seed=0, hidden_zero=None
+    format,
+    features=(),
+    steps=5,
+    batch=2,
+    inputs=7,
+    cells=12,
+    cell_bits=4,
+    activation="TANH",
+    seed=0,
+    hidden_zero=None,
+    peephole_range=30000,
 ):
     """With `steps` None, the operator that takes one step."""
     m, outputs, first = Cells(format, seed), cells - cells // 3 * ("projection" in features), "cifg" not in features
@@ -56,7 +66,11 @@ def lstm(
         m.source(*order, inputs),
         *each(lambda: m.weights(cells, inputs)),
         *each(lambda: m.weights(cells, outputs)),
-        *each(lambda: m.vector(cells, "int16", 30000) if m.integer else m.weights(cells), 3, "peephole" in features),
+        *each(
+            lambda: m.vector(cells, "int16", peephole_range) if m.integer else m.weights(cells),
+            3,
+            "peephole" in features,
+        ),
         *each(lambda: m.vector(cells, bias, 10**7 if "norm" in features else 5000)),
         m.weights(outputs, cells) if "projection" in features else None,
         m.vector(outputs, "int32", 2000) if "projection" in features else None,

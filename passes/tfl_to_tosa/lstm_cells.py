@@ -19,7 +19,7 @@ from tosajit.dialects.errors import require
 from tosajit.dialects.tfl import TensorType
 from tosajit.dialects.tosa import Tensor
 
-from . import fixed_point, hybrid
+from . import fixed_point, hybrid, quantization
 from .fixed_point import divide_by_power_of_two, inverse_square_root, scale_by
 from .lstm_layer import GATES, Gate, Layer
 from .node import Node
@@ -28,6 +28,8 @@ from .quantization import Rounding, look_up, rescale
 from .recurrent import activate, is_batch_major
 from .tables import logistic_int16, power_of_two, tanh_int16
 from .weighted import dot, float_dot, pointwise, wide_bias
+
+_VECTOR = 16  # cells that the reference's peephole takes at once
 
 
 class FloatCell:
@@ -106,20 +108,19 @@ class IntegerCell:
         gate = self.layer.gates[name]
         if gate.peephole:
             ratio = _ratio32(2.0 ** (self.cell_bits - 15), gate.peephole.scale, self.scales[name])
-            x = _saturate(x + rescale(self._peep(c, tosa.cast(gate.peephole, "i32")), ratio, Rounding.DOUBLE))
+            x = _saturate(x + self._peep(c, tosa.cast(gate.peephole, "i32"), ratio))
         return _layer_norm(x, gate.norm, gate.bias) if gate.norm else x
 
-    def _peep(self, c: Tensor, weights: Tensor) -> Tensor:
+    def _peep(self, c: Tensor, weights: Tensor, ratio: float) -> Tensor:
         """The reference reads the cell as rows of the output's length, which a projection makes shorter. It takes the
         batch all at once, except for a batch-major sequence."""
         batch, cells = c.shape
         runs = batch if is_batch_major(self.node) else 1
         length = min(cells, self.recurrent.shape[1])
         rows = tosa.slice_axis(tosa.reshape(c, (runs, -1)), 1, 0, batch // runs * length)
-        products = tosa.reshape(
-            tosa.reshape(rows, (batch, length)) * tosa.slice_axis(weights, 0, 0, length), (runs, -1)
-        )
-        return tosa.reshape(tosa.pad(products, [(0, 0), (0, batch // runs * (cells - length))]), c.shape)
+        products = tosa.reshape(rows, (batch, length)) * tosa.slice_axis(weights, 0, 0, length)
+        scaled = tosa.reshape(_rescale_in_vectors(products, ratio), (runs, -1))
+        return tosa.reshape(tosa.pad(scaled, [(0, 0), (0, batch // runs * (cells - length))]), c.shape)
 
     def _output(self, product: Tensor) -> Tensor:
         """From the Q0.30 product of the output gate and the cell."""
@@ -175,6 +176,17 @@ def _dense_q12(rows: Tensor, source: Format, weights: Operand, bias: Tensor | No
 
 def _rescale_to_16_bits(x: Tensor, ratio: ArrayLike) -> Tensor:
     return tosa.cast(rescale(x, ratio, Rounding.DOUBLE, Format("int16")), "i32")
+
+
+def _rescale_in_vectors(rows: Tensor, ratio: float) -> Tensor:
+    """Double rounding by the reference's vector code, which sends the second tie up too. The rest of a row has none."""
+    multiplier, shift = map(int, quantization.fixed_point(ratio))
+    length = rows.shape[1]
+    if shift <= 31 or length < _VECTOR:
+        return rescale(rows, ratio, Rounding.DOUBLE)
+    high = fixed_point.high_mul(rows, multiplier)
+    is_rest = np.arange(length) >= length - length % _VECTOR
+    return tosa.shift_right(high + (high >> 31) * is_rest.astype(np.int32), shift - 31, rounding=True)
 
 
 def _cell_bits(layer: Layer) -> int:

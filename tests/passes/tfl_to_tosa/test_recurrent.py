@@ -99,3 +99,9 @@ def test_svdf_combines_its_scales_in_float64(seed):
     weights = m.constant([[1]], "int8", (b, 0)), m.constant([[1]], "int16", (1, 0))
     y = m.add("SVDF", x, *weights, None, state, q=q, rank=1, fused_activation_function="RELU")
     assert_matches(m.build(y), np.arange(-128, 128, dtype=np.int8)[:, None])
+
+
+@pytest.mark.parametrize("cells", [15, 16, 31])
+def test_integer_peephole_on_ties(cells):
+    """Small weights on a large scale leave few bits to shift out, so that ties are common."""
+    assert_matches(lstm("int8", ["peephole"], steps=1000, cells=cells, peephole_range=8))
