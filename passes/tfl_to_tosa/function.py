@@ -28,6 +28,8 @@ class TosaFunction:
     lower_subgraph: Callable[["TosaFunction", int, Arguments], list[Operand]]
     custom_ops: dict[str, CustomOp]
     rounding: Kernels
+    small_memory: bool = False
+    """Whether the target has no room for large tables."""
     culprit: str | None = None
     """The refused layer on whose guessed stand-in the node at hand depends, if any."""
     _calls: list[int] = field(default_factory=list)

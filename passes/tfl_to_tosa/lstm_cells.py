@@ -90,14 +90,20 @@ class IntegerCell:
 
         def gate(name: str, c: Tensor) -> Tensor:
             function = fixed_point.tanh if name == "cell" else fixed_point.logistic
-            return _apply(function, self._gate(name, sums[name], c), 3)
+            return self._apply(function, self._gate(name, sums[name], c), 3)
 
         forget = gate("forget", c)
         admit = gate("input", c) if "input" in sums else 32767 - forget
         kept = divide_by_power_of_two(forget * c, 15)
         admitted = divide_by_power_of_two(admit * gate("cell", c), 15 + self.cell_bits)
         c = _clip(_saturate(kept + admitted), self._bound("cell_clip", layer.cell_state.format))
-        return [self._output(gate("output", c) * _apply(fixed_point.tanh, c, self.cell_bits)), tosa.cast(c, "i16")]
+        return [self._output(gate("output", c) * self._apply(fixed_point.tanh, c, self.cell_bits)), tosa.cast(c, "i16")]
+
+    def _apply(self, function: Callable[[Tensor, int, int], Tensor], x: Tensor, integer_bits: int) -> Tensor:
+        """A fixed-point function of int16 values: by a table of all its results, if there is room for 128 KiB."""
+        if self.node.function.small_memory:
+            return function(x, integer_bits, 15)
+        return tosa.cast(look_up(_table(function, integer_bits), x + 32768), "i32")
 
     def _product(self, rows: Tensor, source: Operand, weights: Operand, bias: Tensor | None) -> Tensor:
         scales = zip(weights.format.scales[:: self.layer.cells], self.scales.values(), strict=True)
@@ -220,11 +226,6 @@ def _clip(x: Tensor, bound: float) -> Tensor:
 
 def _saturate(x: Tensor) -> Tensor:
     return tosa.clamp(x, -32768, 32767)
-
-
-def _apply(function: Callable[[Tensor, int, int], Tensor], x: Tensor, integer_bits: int) -> Tensor:
-    """A fixed-point function of int16 values, by a table of all its results."""
-    return tosa.cast(look_up(_table(function, integer_bits), x + 32768), "i32")
 
 
 @functools.cache
