@@ -19,7 +19,7 @@ from ..request import DEFAULTS, Request, Settings, options_of, refuse_unknown
 from ..sources import Model
 from .structures import KNOWN_RELEASES
 
-_SETTINGS = ("threads", "target", "cpu", "opt_level", "cache")
+_SETTINGS = ("threads", "target", "cpu", "rounding", "opt_level", "cache")
 
 _sessions: "WeakKeyDictionary[Any, object]" = WeakKeyDictionary()
 """By interpreter, which points into its session for as long as it lives."""
@@ -28,8 +28,8 @@ _sessions: "WeakKeyDictionary[Any, object]" = WeakKeyDictionary()
 class Delegate:
     """For `experimental_delegates` of LiteRT's `Interpreter`. It takes the nodes that we compile, and leaves the rest.
 
-    The settings are `threads`, `target`, `cpu`, `opt_level` and `cache`, as for `compile`. One delegate may serve
-    several interpreters.
+    The settings are `threads`, `target`, `cpu`, `rounding`, `opt_level` and `cache`, as for `compile`. One delegate may
+    serve several interpreters.
     """
 
     def __init__(self, **settings: Unpack[Settings]) -> None:
