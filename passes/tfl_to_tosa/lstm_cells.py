@@ -185,7 +185,7 @@ def _rescale_to_16_bits(x: Tensor, ratio: ArrayLike) -> Tensor:
 
 
 def _rescale_in_vectors(rows: Tensor, ratio: float) -> Tensor:
-    """Double rounding by the reference's vector code, which sends the second tie up too. The rest of a row has none."""
+    """Double rounding, but in each whole vector of a row the reference sends the second tie up, not away from zero."""
     multiplier, shift = map(int, quantization.fixed_point(ratio))
     length = rows.shape[1]
     if shift <= 31 or length < _VECTOR:

@@ -113,7 +113,8 @@ def tanh_int8(x: Operand) -> Tensor:
 def _through_q4(function: Callable[[Tensor], Tensor], x: Operand) -> Tensor:
     """A table of a function of x in Q4.27. Inputs that might not fit that give the lowest and the highest code."""
     multiplier, shift = map(int, quantization.fixed_point(min(x.scale, 16) * 2**27))
-    radius, values = 15 * 2.0 ** (shift - 4) // 1, codes(x.format) - x.zero_point
+    radius = math.floor(15 * 2.0 ** (shift - 4))
+    values = codes(x.format) - x.zero_point
     fitting = np.where(np.abs(values) < radius, values, 0)
     entries = np.asarray(function(tosa.constant(apply_scale(fitting, multiplier, max(shift, 0), True), "i32")).data)
     return tosa.table(x, np.select([values <= -radius, values >= radius], [-128, 127], entries.clip(-128, 127)))

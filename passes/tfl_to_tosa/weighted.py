@@ -70,8 +70,9 @@ def _has_long_sums(node: Node, bias: Operand | None) -> bool:
     """Whether an int16 layer sums in 64 bits. tflite-micro has no other TRANSPOSE_CONV."""
     if bias is not None:
         return bias.dtype != "int32"
-    is_stated = not (node.is_micro and node.operator == "TRANSPOSE_CONV")
-    return not is_stated or node.option("quantized_bias_type", "INT64") != "INT32"
+    if node.is_micro and node.operator == "TRANSPOSE_CONV":
+        return True
+    return node.option("quantized_bias_type", "INT64") != "INT32"
 
 
 def _weight_zero_point(node: Node, weights: Operand) -> int:
