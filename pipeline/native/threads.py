@@ -3,6 +3,7 @@
 import ctypes
 import os
 import weakref
+from functools import partial
 
 import numpy as np
 
@@ -39,7 +40,6 @@ class _Pool:
     """Native workers, which end when this object does."""
 
     def __init__(self, code: NativeCode) -> None:
-        self._code = code
         self._work = ctypes.c_void_p(code.address("tosajit_work"))
         self._words = aligned_bytes(8 * (_SEATS + MOST_THREADS * _SEAT_WORDS), 128).view(np.uint64)
         self._workers: list[ctypes.c_void_p] = []
@@ -47,7 +47,7 @@ class _Pool:
         self.address = self._words.ctypes.data
         self.restart()
         _living.add(self)
-        weakref.finalize(self, _stop, code, self._words, self._workers).atexit = False
+        self._stopper = _Stopper(code, self._words, self._workers)
 
     def restart(self) -> None:
         """For memory in any state, and with no threads."""
@@ -72,10 +72,19 @@ class _Pool:
         return ctypes.c_void_p(self.address + 8 * word)
 
 
-def _stop(code: NativeCode, words: np.ndarray, workers: list[ctypes.c_void_p]) -> None:
-    code.function("tosajit_stop")(words.ctypes.data)
-    for worker in workers:
-        _libc.pthread_join(worker, None)
+class _Stopper:
+    """Ends the workers before their memory and code go. Unlike `weakref.finalize`, also while Python exits."""
+
+    def __init__(self, code: NativeCode, words: np.ndarray, workers: list[ctypes.c_void_p]) -> None:
+        self._keeps = code, words
+        self._stop = partial(code.function("tosajit_stop"), words.ctypes.data)
+        self._join = _libc.pthread_join
+        self._workers = workers
+
+    def __del__(self) -> None:
+        self._stop()
+        for worker in self._workers:
+            self._join(worker, None)
 
 
 def _restart() -> None:
