@@ -1,5 +1,6 @@
 """The pass `tie-state`."""
 
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 
 from tosajit.dialects.errors import InputError
@@ -26,10 +27,9 @@ class TieState(KernelPass):
         ties = _same_names(inputs, outputs) if options.state is True else options.state
         pairs = {tie: (_find(inputs, tie.input, "input"), _find(outputs, tie.output, "output")) for tie in ties}
         _require_fit(graph, pairs)
-        copies: list[Statement] = []
-        for before, after in pairs.values():
-            if before.size and not _merged(graph, before, after):
-                copies.append(_copy(graph, after, before))
+        filled = [(before, after) for before, after in pairs.values() if before.size]
+        merged = _merge(graph, filled)
+        copies: list[Statement] = [_copy(graph, after, before) for before, after in filled if after not in merged]
         if copies:  # last, since kernels may read the old values until then
             graph.statements.append(Commit([copies]))
         _leave_the_call(graph, pairs)
@@ -66,30 +66,35 @@ def _require_fit(graph: KernelGraph, pairs: dict[Tie, tuple[Buffer, Buffer]]) ->
         seen |= {before, after}
 
 
-def _merged(graph: KernelGraph, before: Buffer, after: Buffer) -> bool:
-    """Where the output starts as a copy of the input, which nothing reads later, the two become one buffer.
+def _merge(graph: KernelGraph, pairs: Iterable[tuple[Buffer, Buffer]]) -> Container[Buffer]:
+    """Where an output starts as a copy of its input, which nothing reads later, the two become one buffer. Returns
+    those outputs.
 
     A run with a loop may be started again, so it must leave its inputs alone until its end.
     """
-    first = graph.writers()[after][0]
-    if first not in graph.statements or not isinstance(first.computation, Map) or len(first.ops) != 1:
-        return False
-    if not (first.loads and first.loads[0].buffer is before and first.loads[0].is_whole and first.output.is_whole):
-        return False
-    later = nested(graph.statements[graph.statements.index(first) + 1 :])
-    if any(ref.buffer is before for statement in later for ref in statement.reads):
-        return False
     if any(isinstance(statement, While) for statement in nested(graph.statements)):
-        return False
+        return ()
+    writers, readers, outermost = graph.writers(), graph.readers(), set(graph.statements)
+    homes: dict[Buffer, Buffer] = {}
+    for before, after in pairs:
+        first = writers[after][0]
+        if first in outermost and readers[before][-1:] == [first] and _is_whole_copy(first):
+            homes[after] = before
 
     def moved(kernel: Kernel) -> Kernel:
-        output = replace(kernel.output, buffer=before) if kernel.output.buffer is after else kernel.output
-        kernel = kernel.with_buffers(lambda buffer: before if buffer is after else buffer)
-        return kernel if output is kernel.output else replace(kernel, output=output)
+        kernel = kernel.with_buffers(lambda buffer: homes.get(buffer, buffer))
+        home = homes.get(kernel.output.buffer)
+        return replace(kernel, output=replace(kernel.output, buffer=home)) if home else kernel
 
-    graph.statements.remove(first)
+    idle = {writers[after][0] for after in homes}
+    graph.statements = [statement for statement in graph.statements if statement not in idle]
     graph.update(moved)
-    return True
+    return homes
+
+
+def _is_whole_copy(kernel: Kernel) -> bool:
+    is_copy = isinstance(kernel.computation, Map) and [expr.op for expr in kernel.ops] == ["load"]
+    return is_copy and kernel.loads[0].is_whole and kernel.output.is_whole
 
 
 def _copy(graph: KernelGraph, source: Buffer, destination: Buffer) -> Kernel:
