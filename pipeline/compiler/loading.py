@@ -13,8 +13,7 @@ from ..formats.printing import is_abridged
 from ..options import InputShapes
 from ..sources import Source
 from ..tflite import importer, reader
-from ..tflite.editing import reachable
-from ..tflite.records import Subgraph
+from ..tflite.records import Model, Subgraph
 
 
 def load_module(
@@ -23,9 +22,8 @@ def load_module(
     """Unless `lossless`, a TFLite model gives only what it takes to compile the signature."""
     with source.blamed(), budget(len(source.content)):
         if source.kind == "tflite":
-            model = reader.read(source, lossless=lossless)
-            _refuse_accelerator_model(model.subgraphs)
-            needed = model if lossless else reachable(model.subgraphs, model.entry(signature))
+            needed = reader.read(source) if lossless else reader.read_reachable(source, signature)
+            _refuse_accelerator_model(needed.subgraphs if isinstance(needed, Model) else needed)
             return importer.import_model(needed, input_shapes, signature)
         module = _parse(source, input_shapes or {})
         if stage_of(module) not in SAVED_STAGES:

@@ -6,9 +6,15 @@ BITS = {"int2": 2, "int4": 4, "uint4": 4}
 
 
 def unpack(raw: np.ndarray, dtype: str) -> np.ndarray:
+    """Each byte becomes a word that has one field at the top of each of its bytes, from where a shift extends it."""
     bits = BITS[dtype]
-    held = raw if dtype.startswith("u") else raw.view(np.int8)
-    return np.stack([held << above >> 8 - bits for above in range(8 - bits, -1, -bits)], axis=1).ravel()
+    fields = 8 // bits
+    word = np.zeros(raw.size, f"<u{fields}")
+    for field in range(fields):
+        word |= np.left_shift(raw, (field + 1) * (8 - bits), dtype=word.dtype)
+    values: np.ndarray = word.view(np.uint8 if dtype.startswith("u") else np.int8)
+    values >>= 8 - bits
+    return values
 
 
 def pack(values: np.ndarray, dtype: str) -> np.ndarray:

@@ -4,7 +4,8 @@ import itertools
 import math
 import struct
 import zipfile
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -16,11 +17,12 @@ from tosajit.dialects.errors import Error, ModelError
 from tosajit.dialects.limits import budget, limits, spend, spend_briefly
 from tosajit.dialects.signature import Quantization, Signature
 
-from ..sources import Content, Source
+from ..sources import Source
 from . import extras, newer, packing
 from .dataflow import check_dataflow
+from .editing import reachable
 from .options import enumerators, has_unread_options, read_options
-from .records import Model, Node, Subgraph, Tensor
+from .records import Model, Node, Subgraph, Tensor, entry_among
 from .sparsity import Layout, densify, read_sparsity
 
 T = TypeVar("T")
@@ -44,12 +46,20 @@ def read(source: Source, *, lossless: bool = True) -> Model:
     return memo[lossless]
 
 
+def read_reachable(source: Source, signature: str | None) -> list[Subgraph]:
+    """What compiling one signature needs. Other subgraphs are left empty, and unread."""
+    if source.memo is not None:
+        model = read(source, lossless=False)
+        return reachable(model.subgraphs, model.entry(signature))
+    with _reading("the model"), budget(len(source.content)):
+        reader = _Reader(source, lossless=False)
+        return reachable(reader, entry_among(reader.entries(), signature))
+
+
 def _read(source: Source, lossless: bool) -> Model:
     with _reading("the model"), budget(len(source.content)):
-        reader = _Reader(source.content, lossless)
-        graphs = reader.subgraphs()
-        for graph, indices in zip(graphs, source.node_indices, strict=False):
-            graph.nodes[:] = [replace(node, index=index) for node, index in zip(graph.nodes, indices, strict=True)]
+        reader = _Reader(source, lossless)
+        graphs = list(reader)
         return reader.file(graphs) if lossless else Model(graphs)
 
 
@@ -90,12 +100,47 @@ def _positions(tensors: tuple[int, ...]) -> dict[int, int]:
     return {tensor: i for i, tensor in reversed(list(enumerate(tensors)))}
 
 
-class _Reader:
-    def __init__(self, content: Content, lossless: bool) -> None:
-        self.content = content
+class _Reader(Sequence[Subgraph]):
+    """Each subgraph is read when it is first asked for."""
+
+    def __init__(self, source: Source, lossless: bool) -> None:
+        self.content = source.content
+        self.node_indices = source.node_indices
         self.lossless = lossless
-        self.model = schema.Model.GetRootAs(content, 0)
+        self.model = model = schema.Model.GetRootAs(self.content, 0)
         self.nodes = 0
+        if model.Version() != 3:
+            raise ModelError(f"expected TFLite schema version 3, found {model.Version()}")
+        self.stored = self.each("subgraph", model.SubgraphsLength(), model.Subgraphs, lambda stored: stored)
+        if not self.stored:
+            raise ModelError("expected a model with a subgraph, found none")
+        self.graphs: dict[int, Subgraph] = {}
+        self.signatures: dict[int, list[schema.SignatureDef]] = defaultdict(list)
+
+        def add_signature(stored: schema.SignatureDef) -> None:
+            self.signatures[_check_index(stored.SubgraphIndex(), len(self), "subgraph")].append(stored)
+
+        self.each("signature", model.SignatureDefsLength(), model.SignatureDefs, add_signature)
+
+    def __len__(self) -> int:
+        return len(self.stored)
+
+    def __iter__(self) -> Iterator[Subgraph]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, index: Any) -> Any:
+        if index not in self.graphs:
+            with _reading(f"subgraph {index}"):
+                self.graphs[index] = graph = self.subgraph(self.stored[index])
+                ports = _positions(graph.inputs), _positions(graph.outputs)
+                graph.signatures.extend(self.signature(stored, *ports) for stored in self.signatures[index])
+            for indices in self.node_indices[index : index + 1]:
+                graph.nodes[:] = [replace(node, index=i) for node, i in zip(graph.nodes, indices, strict=True)]
+        return self.graphs[index]
+
+    def entries(self) -> dict[str, int]:
+        """The subgraph of each signature."""
+        return {_text(each.SignatureKey()): index for index in range(len(self)) for each in self.signatures[index]}
 
     def each(self, what: str, count: int, get: Callable[[int], Any], read: Callable[[Any], T]) -> list[T]:
         if 4 * count > len(self.content):
@@ -132,22 +177,6 @@ class _Reader:
         except (ModelError, zipfile.BadZipFile, NotImplementedError):
             return Model(graphs, extras={"unread": "its metadata, which is damaged,"})
         return Model(graphs, tuple(metadata), archive, {name: value for name, value in found.items() if value})
-
-    def subgraphs(self) -> list[Subgraph]:
-        model = self.model
-        if model.Version() != 3:
-            raise ModelError(f"expected TFLite schema version 3, found {model.Version()}")
-        graphs = self.each("subgraph", model.SubgraphsLength(), model.Subgraphs, self.subgraph)
-        if not graphs:
-            raise ModelError("expected a model with a subgraph, found none")
-        ports = [(_positions(graph.inputs), _positions(graph.outputs)) for graph in graphs]
-
-        def add_signature(stored: schema.SignatureDef) -> None:
-            index = _check_index(stored.SubgraphIndex(), len(graphs), "subgraph")
-            graphs[index].signatures.append(self.signature(stored, *ports[index]))
-
-        self.each("signature", model.SignatureDefsLength(), model.SignatureDefs, add_signature)
-        return graphs
 
     def signature(self, stored: schema.SignatureDef, inputs: dict[int, int], outputs: dict[int, int]) -> Signature:
         def named(what: str, count: int, get: Any, positions: dict[int, int]) -> tuple[tuple[str, int], ...]:

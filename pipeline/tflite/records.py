@@ -117,7 +117,10 @@ class Model:
 
     def entry(self, signature: str | None) -> int:
         """The subgraph that a signature runs, or by default the first."""
-        keys = {s.key: index for index, graph in enumerate(self.subgraphs) for s in graph.signatures}
-        if signature is not None and signature not in keys:
-            raise InputError(f"expected one of the signatures {sorted(keys)}, found {signature!r}")
-        return 0 if signature is None else keys[signature]
+        return entry_among({s.key: i for i, graph in enumerate(self.subgraphs) for s in graph.signatures}, signature)
+
+
+def entry_among(entries: dict[str, int], signature: str | None) -> int:
+    if signature is not None and signature not in entries:
+        raise InputError(f"expected one of the signatures {sorted(entries)}, found {signature!r}")
+    return 0 if signature is None else entries[signature]
