@@ -45,12 +45,13 @@ def dynamic_update_slice(node: Node, x: Operand, update: Operand, start: Operand
         return update if update.size else x
     slack = np.subtract(x.shape, update.shape)
     depth = int(np.flatnonzero(slack)[-1]) + 1  # the later axes are written whole, as one row
-    corner = tosa.slice_axis(tosa.minimum(tosa.maximum(as_index(start), 0), slack), 0, 0, depth)
+    strides = [math.prod(x.shape[axis + 1 : depth]) for axis in range(x.rank)]
+    corner = tosa.reduce("sum", tosa.minimum(tosa.maximum(as_index(start), 0), slack) * np.array(strides), [0])
     offsets = tosa.constant(0, "i32")
     for part, whole in zip(update.shape[:depth], x.shape, strict=False):  # a large table is computed at run time
         offsets = tosa.reshape(offsets, (-1, 1)) * whole + tosa.arange(part)
     rows = tosa.reshape(x, (math.prod(x.shape[:depth]), -1))
-    return tosa.reshape(put_rows(rows, flat_index(corner, x.shape[:depth]) + offsets, update), x.shape)
+    return tosa.reshape(put_rows(rows, corner + offsets, update), x.shape)
 
 
 @lowers("SCATTER_ND", types=ANY, main=1)
