@@ -45,6 +45,8 @@ class Compilation:
         """The furthest of ours that has run."""
         self.is_valid_tosa = False
         """Whether `tfl-to-tosa` has just validated it."""
+        self.may_abridge = False
+        """Whether nothing but the default passes will read its TOSA."""
         self.was_edited = False
         """Whether the graph has been read from MLIR, where anything may have changed it."""
         self.library: KernelLibrary | None = None

@@ -12,16 +12,19 @@ from numpy.typing import ArrayLike
 
 from ..elements import Element
 from ..limits import spend_briefly
-from .elementwise import cast, clamp, equal, exp, floor, maximum, minimum, reciprocal, rsqrt, select, table
-from .layout import around, broadcast_to, gather, pad, reshape, scatter, slice_axis
+from .abridging import is_abridged
+from .elementwise import abs_, cast, clamp, equal, exp, floor, maximum, minimum, reciprocal, rsqrt, select, table
+from .layout import around, broadcast_shape, broadcast_to, gather, pad, reshape, scatter, slice_axis
 from .loops import blank, repeat, take
 from .reductions import Window, convolve, reduce
-from .tensor import Tensor, arange, constant, emit
+from .tensor import Tensor, arange, constant, custom, emit
 
 Combine = Callable[[Tensor, Tensor], Tensor]
 
+LONGEST_BLOCK = 1 << 15  # of bytes whose products fit 32 bits
 _LONGEST_LIST = 1 << 12  # of indices that is stored
 _DIGIT_OFFSETS = 0x808080
+BELOW_HALF = 0.5 - 2**-25  # adding 0.5 itself would round this number up to 1
 
 
 def quotient(a: Tensor, b: Tensor) -> Tensor:
@@ -29,6 +32,32 @@ def quotient(a: Tensor, b: Tensor) -> Tensor:
     estimate = a / b
     whole = floor(estimate + 0.5)
     return select(equal(whole * b, a), whole, estimate)
+
+
+def exact_quotient(a: Tensor, b: Tensor) -> Tensor:
+    """a / b to the last bit. TOSA only has a reciprocal, so the estimate is corrected by its remainder, which is exact
+    when the factors are split into halves (Dekker's product)."""
+    if is_abridged():
+        return custom("divide", [a, b], [(broadcast_shape(a.shape, b.shape), "f32")])[0]
+    inverse = reciprocal(b)
+    estimate = a * inverse
+    (p, p_low), (q, q_low) = _halves(estimate), _halves(b)
+    return estimate + (a - p * q - p * q_low - p_low * q - p_low * q_low) * inverse
+
+
+def _halves(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Two numbers of 12 significant bits whose sum is x."""
+    large = x * 4096 + x
+    high = large - (large - x)
+    return high, x - high
+
+
+def round_away(x: Tensor) -> Tensor:
+    """To a whole number in f32, with ties away from zero."""
+    if is_abridged() and x.data is None:
+        return custom("round", [x], [(x.shape, "f32")])[0]
+    whole = floor(abs_(x) + BELOW_HALF)
+    return select(x < 0, -whole, whole)
 
 
 def square_root(x: Tensor) -> Tensor:
@@ -155,6 +184,8 @@ def block_product(codes: Tensor, weights: Tensor, scales: Tensor) -> Tensor:
     """
     rows, depth = codes.shape
     units = weights.shape[0]
+    if is_abridged() and weights.shape[2] <= LONGEST_BLOCK:
+        return custom("block_product", [codes, weights, scales], [((rows, units), "f32")])[0]
     filters = reshape(emit("cast", [weights], weights.shape, "f32") * scales, (units, 1, 1, depth))
     pixels = reshape(emit("cast", [codes], codes.shape, "f32"), (rows, 1, 1, depth))
     return reshape(convolve("conv2d", pixels, filters, None, [Window(1)] * 2, (0, 0)), (rows, units))

@@ -61,7 +61,7 @@ def reshape(x: Tensor, shape: Sequence[int]) -> Tensor:
 
 
 def with_rank(x: Tensor, rank: int) -> Tensor:
-    return reshape(x, (1,) * (rank - x.rank) + x.shape)
+    return x if x.rank >= rank else reshape(x, (1,) * (rank - x.rank) + x.shape)
 
 
 @_keeps_narrow
@@ -144,8 +144,13 @@ def tile(x: Tensor, multiples: Sequence[int]) -> Tensor:
 
 
 def broadcast_shape(*shapes: Sequence[int]) -> Shape:
+    return _broadcast_shape(*map(tuple, shapes))
+
+
+@functools.lru_cache(1024)
+def _broadcast_shape(*shapes: Shape) -> Shape:
     rank = max(map(len, shapes))
-    axes = [set(sizes) - {1} for sizes in zip(*((1,) * (rank - len(s)) + tuple(s) for s in shapes), strict=True)]
+    axes = [set(sizes) - {1} for sizes in zip(*((1,) * (rank - len(s)) + s for s in shapes), strict=True)]
     require(all(len(sizes) <= 1 for sizes in axes), f"cannot broadcast {' with '.join(str(list(s)) for s in shapes)}")
     return tuple(int(max(sizes, default=1)) for sizes in axes)
 

@@ -19,6 +19,7 @@ from ..errors import UnsupportedError, require
 from ..limits import limits, spend, spend_briefly
 from ..locations import named
 from ..modules import create
+from .abridging import shared
 
 DOMAIN = "tosajit"
 """The domain of our `tosa.custom` ops."""
@@ -88,6 +89,11 @@ class Tensor:
             return self.value
         if self.loan is not LOAN.get():  # its attribute may belong to another context
             return replace(self, loan=LOAN.get()).use()
+        if self.size == 1 and self.data is not None and not (self.layer or self.is_float):
+            return shared((self.element, self.shape, self.data.item()), self._emitted)
+        return self._emitted()
+
+    def _emitted(self) -> ir.Value:
         with named(self.layer) if self.layer else ir.Location.current:
             if not self.size:  # TOSA has no empty tensors, but a model may return one
                 return create("tensor.empty", (), [self.type]).result
@@ -203,8 +209,11 @@ def enumerator(kind: str, name: str) -> ir.Attribute:
 
 
 def shape_value(sizes: Sequence[int]) -> ir.Value:
-    values = dense(np.array(sizes, np.int64), "index")
-    return create("tosa.const_shape", (), [ir.Type.parse(f"!tosa.shape<{len(sizes)}>")], values=values).result
+    def emitted() -> ir.Value:
+        values = dense(np.array(sizes, np.int64), "index")
+        return create("tosa.const_shape", (), [ir.Type.parse(f"!tosa.shape<{len(sizes)}>")], values=values).result
+
+    return shared(tuple(sizes), emitted)
 
 
 @contextmanager

@@ -4,10 +4,36 @@ from collections.abc import Sequence
 
 from mlir import ir
 
-from ..modules import run_upstream
+from ..modules import body, operations, run_upstream
 
 PROFILES = ("pro_int", "pro_fp")
 EXTENSIONS = ("doubleround", "inexactround", "int16", "int4", "controlflow", "dynamic", "fft")
+_CONSTANTS = ("tosa.const", "tosa.const_shape")
+
+
+def is_valid(module: ir.Module) -> bool:
+    """Whether there are no `violations`. The validator is slow, so of ops that it cannot tell apart it sees one."""
+    distinct = {}
+    seen_as: dict[ir.Value, ir.Attribute | ir.Type] = {}
+    for function in operations(module.body):
+        for op in operations(body(function))[:-1]:
+            if len(op.regions):
+                return not violations(module)
+            types = [result.type for result in op.results]
+            if op.name in _CONSTANTS:
+                seen_as[op.result] = op.attributes["values"]
+                distinct[op.name, *types] = op
+            else:
+                operands = [seen_as.get(value) or value.type for value in op.operands]
+                distinct[op.name, *op.attributes.items(), *operands, *types] = op
+    samples = ir.Module.create(ir.Location.unknown(module.context))
+    try:
+        for op in distinct.values():
+            op.clone(ir.InsertionPoint(samples.body))
+        return not violations(samples)
+    finally:
+        for op in operations(samples.body):  # they use the module's own values
+            op.erase()
 
 
 def violations(
@@ -21,7 +47,11 @@ def violations(
     stated = attributes["tosa.target_env"] if "tosa.target_env" in attributes else None  # noqa: SIM401
     target = f"profiles={','.join(profiles)} level={level}" + (f" extensions={','.join(extensions)}" * bool(extensions))
     try:
-        run_upstream(module.operation, f"tosa-attach-target{{{target}}},tosa-validate{{strict-op-spec-alignment}}")
+        run_upstream(
+            module.operation,
+            f"tosa-attach-target{{{target}}},tosa-validate{{strict-op-spec-alignment}}",
+            verify_each=False,
+        )
     except ir.MLIRError as error:
         return [
             (d.location.name_str if d.location.is_a_name() else None, " ".join(d.message.split()))

@@ -37,7 +37,7 @@ def blockwise_dot(x: Operand, weights: Operand, scales: np.ndarray) -> Tensor:
     rows = hybrid.quantize_rows(x, (1,), asymmetric=True)
     assert weights.data is not None and rows.zero_point is not None
     blocks = weights.data.reshape(*scales.shape, -1)
-    weight_sums = (blocks.sum(2, dtype=np.int32) * scales).sum(1)
+    weight_sums = (np.einsum("ubk->ub", blocks, dtype=np.int32) * scales).sum(1)
     total = idioms.block_product(
         tosa.cast(rows.codes, "i8"),
         tosa.constant(blocks, "i8", weights.layer),

@@ -4,11 +4,10 @@ import numpy as np
 
 from tosajit.dialects import tosa
 from tosajit.dialects.errors import require
-from tosajit.dialects.tosa import Tensor
+from tosajit.dialects.tosa import Tensor, idioms
 
 from . import quantization
 from .halves import HALVES, from_bits, rounded, to_bits
-from .hybrid import round_away
 from .node import Node
 from .operands import NIBBLES, Format, Operand, paired, require_kind, store, stored
 from .registry import FLOAT, MOVABLE, NUMBERS, QUANTIZED, UNSIGNED, lowers
@@ -40,7 +39,7 @@ def fake_quant(node: Node, x: Operand) -> Tensor:
     scale = (high - low) / steps
     zero_point = np.clip(quantization.round_away(-low / scale), 0, steps)
     first, last = -zero_point * scale, (steps - zero_point) * scale
-    return round_away((tosa.clamp(x, first, last, ignore_nan=True) - first) * (1 / scale)) * scale + first
+    return idioms.round_away((tosa.clamp(x, first, last, ignore_nan=True) - first) * (1 / scale)) * scale + first
 
 
 @lowers("DENSIFY", types=(*FLOAT, "float16", "int8"))

@@ -1,6 +1,7 @@
 """Stage `named` to `tosa`, and the support query, which is the same work with the result thrown away."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,8 +17,9 @@ from tosajit.dialects.names import node_of
 from tosajit.dialects.options import Kernels, Options
 from tosajit.dialects.signature import TensorInfo
 from tosajit.dialects.tosa import Tensor
+from tosajit.dialects.tosa.abridging import abridged
 from tosajit.dialects.tosa.tensor import tensor_type
-from tosajit.dialects.tosa.validation import violations
+from tosajit.dialects.tosa.validation import is_valid, violations
 from tosajit.passes.base import Compilation, Pass
 
 from . import halves
@@ -38,7 +40,8 @@ class TflToTosa(Pass):
     required = True
 
     def run(self, compilation: Compilation) -> None:
-        _lower_in_place(compilation.module, compilation.options)
+        with abridged() if compilation.may_abridge else nullcontext():
+            _lower_in_place(compilation.module, compilation.options)
         compilation.is_valid_tosa = True
 
 
@@ -68,7 +71,7 @@ def try_lowering(
             for index, source in subgraphs.items():
                 if "sym_visibility" not in source.attributes:  # the others are private: only nodes call them
                     _lower_function(index, subgraphs, callers, report, custom_ops, rounding)
-    for layer, reason in violations(lowered):
+    for layer, reason in [] if is_valid(lowered) else violations(lowered):
         if (key := node_of(layer or "")) not in report.nodes:
             raise UnsupportedError(f"the lowered model is not valid TOSA: {reason}")
         report.refuse(key, reason)

@@ -5,11 +5,11 @@ from functools import cached_property
 
 from tosajit.dialects import tosa
 from tosajit.dialects.tosa import Tensor, Value
+from tosajit.dialects.tosa.idioms import exact_quotient, round_away
 
 from .operands import Operand
 
 _LEAST_RANGE = 1e-30  # in place of an all-zero row's, so that the steps per unit stay finite
-_BELOW_HALF = 0.5 - 2**-25  # adding 0.5 itself would round this number up to 1
 
 
 @dataclass(frozen=True)
@@ -57,23 +57,8 @@ def quantize_rows(x: Tensor, axes: tuple[int, ...], asymmetric: bool) -> Rows:
     return Rows(tosa.clamp(round_away(x * tosa.reciprocal(scale)) + zero_point, -128, 127), scale, zero_point)
 
 
-def round_away(x: Tensor) -> Tensor:
-    whole = tosa.floor(tosa.abs_(x) + _BELOW_HALF)
-    return tosa.select(x < 0, -whole, whole)
-
-
 def _divide(a: Value, b: Value) -> Tensor:
-    """a / b to the last bit, since a wrong one moves codes across ties. TOSA only has a reciprocal, so the estimate is
-    corrected by its remainder, which is exact when the factors are split into halves (Dekker's product)."""
-    dividend, divisor = (x if isinstance(x, Tensor) else tosa.constant(x, "f32") for x in (a, b))
-    inverse = tosa.reciprocal(divisor)
-    estimate = dividend * inverse
-    (p, p_low), (q, q_low) = _halves(estimate), _halves(divisor)
-    return estimate + (dividend - p * q - p * q_low - p_low * q - p_low * q_low) * inverse
-
-
-def _halves(x: Tensor) -> tuple[Tensor, Tensor]:
-    """Two numbers of 12 significant bits whose sum is x."""
-    large = x * 4096 + x
-    high = large - (large - x)
-    return high, x - high
+    """A wrong last bit would move codes across ties. Constants are not folded, so that the idiom keeps its spelling."""
+    operands = [x if isinstance(x, Tensor) else tosa.constant(x, "f32") for x in (a, b)]
+    rank = max(x.rank for x in operands)
+    return exact_quotient(*(tosa.wrap(tosa.with_rank(x, rank).use()) for x in operands))

@@ -24,7 +24,6 @@ from tosajit.passes.base import Compilation, Pass
 
 _ELEMENTS = ("f32", "i32", "i64")
 _BYTE_LOOK_UP = ("cast", "table", "cast", "sub")
-_LONGEST_BLOCK = 1 << 15  # of bytes whose products fit 32 bits
 _PASS_OVERHEAD = 64  # what starting and ending a pass over a row costs, in elements
 _TOP_K_OVERHEAD = 1024  # the same for the kernel
 
@@ -98,6 +97,8 @@ def _guesses(op: ir.Operation) -> list[_Guess]:
     match _kind(op), list(op.operands):
         case "select", [_, below, _] if _upstream(below, "sub", "exp") and _shape(below):
             return [_Guess("elu", idioms.elu, [below.type])]
+        case "select", [_, negated, _] if _upstream(negated, "negate", "floor", "add", "abs") and _shape(negated):
+            return [_Guess("round", idioms.round_away, [negated.type])]
         case "select", [test, _, _] if ops := _upstream(test, "equal", "mul", "floor"):
             a, b = (each.operands[1] for each in ops[:2])
             guesses = [
@@ -105,6 +106,10 @@ def _guesses(op: ir.Operation) -> list[_Guess]:
                 _Guess("sqrt", idioms.square_root, [a.type]),
             ]
             return guesses if _shape(a) and _shape(b) else []
+        case "add", [_, correction] if ops := _upstream(correction, "mul", *["sub"] * 4):
+            a, inverse = ops[-1].operands[0], _made_by("reciprocal", ops[0].operands[1])
+            fits = inverse and _shape(a) and _shape(inverse.result)
+            return [_Guess("divide", idioms.exact_quotient, [a.type, ops[0].operands[1].type])] if fits else []
         case "cast", [code] if ops := _upstream(code, "add", "add", "cast", "clamp", "add", "floor", "mul"):
             return _quantize(op, product=ops[-1], offset=ops[-3])
         case "add", [x, moved] if len(_shape(x)) == 3 and (padding := _made_by("pad", moved)):
@@ -161,7 +166,7 @@ def _block_product(product: ir.Operation) -> list[_Guess]:
     if not pixels or not filters:
         return []
     rows, blocks = _shape(pixels[1].result), _shape(filters[2].result)
-    if len(rows) != 2 or len(blocks) != 3 or blocks[2] > _LONGEST_BLOCK:
+    if len(rows) != 2 or len(blocks) != 3 or blocks[2] > idioms.LONGEST_BLOCK:
         return []
     arguments = [tensor_type(rows, "i8"), tensor_type(blocks, "i8"), tensor_type((*blocks[:2], 1), "f32")]
     return [_Guess("block_product", idioms.block_product, arguments, constants=2)]

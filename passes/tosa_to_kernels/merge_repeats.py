@@ -13,10 +13,12 @@ from tosajit.passes.base import KernelPass
 
 _COMPARABLE = {
     *(ELEMENTWISE.keys() - {"intdiv"}),
-    *("load", "const", "cast", "clamp", "clamp_number", "maximum_number", "minimum_number"),
+    *("load", "const", "cast", "divide", "clamp", "clamp_number", "maximum_number", "minimum_number"),
     *("shifted_mul", "offset_negate", "rounding_shift_right"),
 }
 """The ops that read no table and cannot fail."""
+
+_FEW_VALUES = 8  # constants up to this size, such as a tensor's strides, are compared by value
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ def _meaning(kernel: Kernel, changing: set[Buffer], originals: dict[Buffer, Buff
 
     def tensor(ref: Ref) -> Hashable:
         buffer = ref.buffer
-        if buffer.data is not None and buffer.size == 1:
+        if buffer.data is not None and buffer.size <= _FEW_VALUES:
             return buffer.data.tobytes(), ref.view
         return originals.get(buffer, buffer), ref.view
 

@@ -42,6 +42,7 @@ def build(
     unseen = not observers and options.opt_level and all(map(is_ours, options.passes))
     with borrowing() if unseen else nullcontext(), _managed(source, shapes, options, "asm", observers) as manager:
         compilation = manager.compilation
+        compilation.may_abridge = bool(unseen and not options.passes)
         if compilation.stage not in SAVED_STAGES:
             _require_buildable(source, compilation.stage)
             if not options.exported:

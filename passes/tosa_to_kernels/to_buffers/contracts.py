@@ -57,7 +57,7 @@ def _mul(_: Attributes, a: Shape, b: Shape, shift: Shape) -> Shape:
     return broadcast_shape(a, b)
 
 
-@_rule("identity", "cast", "bitcast", "clamp", "negate", "elu", "sqrt")
+@_rule("identity", "cast", "bitcast", "clamp", "negate", "elu", "round", "sqrt")
 def _unchanged(_: Attributes, x: Shape, *parameters: Shape) -> Shape:
     return x
 

@@ -33,7 +33,7 @@ _TABLE: list[tuple[str, list[str], dict[str, type]]] = [
     ("bilinear", [f"f32{' i32 f32' * 4} f32"], {}),
     ("block_product", ["i8 i8 f32 f32"], {}),
     ("bitcast", ["f32 i32", "i32 f32"], {}),
-    ("elu sqrt", ["f32 f32"], {}),
+    ("elu round sqrt", ["f32 f32"], {}),
     ("quantize", ["f32 f32 i32 i8", "f32 f32 i32 i16"], {}),
     ("word_table", ["i32 i8 i8 i8 i8 i32"], {}),
     ("divide", ["f32 f32 f32"], {}),

@@ -6,7 +6,7 @@ from tosajit.dialects.elements import I32
 from tosajit.dialects.errors import require
 from tosajit.dialects.kernel import Builder, Ref, Resize, Scan, Scatter, TopK
 from tosajit.dialects.kernel.expressions import load
-from tosajit.dialects.tosa.idioms import COMBINERS, from_planes
+from tosajit.dialects.tosa.idioms import BELOW_HALF, COMBINERS, from_planes
 
 from .registry import Op, known, reads
 
@@ -26,6 +26,13 @@ def bilinear(builder: Builder, op: Op, x: Ref, *tables: Ref) -> Ref:
 @reads("divide", "elu", "sqrt")
 def elementwise(builder: Builder, op: Op, *operands: Ref) -> Ref:
     return builder.elementwise(op.name, operands, op.result)
+
+
+@reads("round")
+def round_away(builder: Builder, op: Op, x: Ref) -> Ref:
+    value = load(x)
+    whole = (value.apply("abs") + BELOW_HALF).apply("floor")
+    return builder.elementwise("select", [value.like(0).is_above(value), whole.apply("negate"), whole], op.result)
 
 
 @reads("quantize")

@@ -5,6 +5,7 @@ import operator
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from mlir import ir
@@ -31,8 +32,7 @@ from .registry import READERS, Op, known
 _ELEMENTS = set(Element) - {F16, F64}
 
 
-def _view(value: ir.Value) -> View:
-    tensor = value.type
+def _view(tensor: ir.Type) -> View:
     static = isinstance(tensor, ir.RankedTensorType) and tensor.has_static_shape
     if not static or str(tensor.element_type) not in _ELEMENTS:
         raise UnsupportedError(f"the type {tensor} is not supported")
@@ -43,7 +43,7 @@ def _view(value: ir.Value) -> View:
 
 
 def _fresh(value: ir.Value, space: Space = Space.ARENA) -> Ref:
-    view = _view(value)
+    view = _view(value.type)
     return Ref.new(view.element, view.shape, space)
 
 
@@ -53,6 +53,7 @@ class FunctionReader:
         self.plain = plain
         self.values: dict[ir.Value, Any] = {}
         self.depth = 0
+        self.view_of = cache(_view)
 
     def function(self, function: ir.Operation) -> KernelGraph:
         graph, builder = self.graph, Builder()
@@ -124,17 +125,17 @@ class FunctionReader:
                 limits.check("rank", op.attributes["values"].type.shape[0] // 4, "a quarter of a shape's length")
                 return [tuple(array_of(op.attributes["values"]).ravel().tolist())]
             case "tosa.const":
-                view = _view(op.result)
+                view = self.view_of(op.result.type)
                 values = array_of(op.attributes["values"])
                 require(values.shape == view.shape, f"expected values of shape {list(view.shape)}")
                 return [Ref.constant(values, view.element, builder.layers)]
-            case "tensor.empty" if not _view(op.result).size:
+            case "tensor.empty" if not self.view_of(op.result.type).size:
                 return [_fresh(op.result)]
             case "tosa.cond_if":
                 return self._cond_if(builder, op, *operands)
             case "tosa.while_loop":
                 return self._while_loop(builder, op, operands)
-        read = Op(op.name.removeprefix("tosa."), attributes_of(op), [_view(result) for result in op.results])
+        read = Op(op.name.removeprefix("tosa."), attributes_of(op), [self.view_of(each.type) for each in op.results])
         if op.name == "tosa.custom":
             if (read["domain_name"], read["operator_name"]) == (DOMAIN, CALLBACK):
                 return callback(builder, read, operands)
@@ -242,7 +243,7 @@ def _scatter_in_place(turn: Builder, after: Ref, before: Ref, yielded: Sequence[
 
 def _require_types(refs: Sequence[Ref], values: Sequence[ir.Value]) -> None:
     """Across a region's edge, MLIR asks only that shapes be compatible."""
-    stated = [f"{view.element}{list(view.shape)}" for view in map(_view, values)]
+    stated = [f"{view.element}{list(view.shape)}" for view in (_view(value.type) for value in values)]
     found = [f"{ref.element}{list(ref.shape)}" for ref in refs]
     require(found == stated, f"expected the values ({', '.join(stated)}), found ({', '.join(found)})")
 

@@ -134,3 +134,20 @@ def test_a_scatter_that_replaces_needs_no_loop():
     content = single("SPARSE_TO_DENSE", "float32", (3,), lambda x: ([1, 0, 1], [2], x, 0.0))
     assert "tosa.while_loop" in text(content, "tosa")
     assert "kernel.while" not in text(content, "kernels")
+
+
+@pytest.mark.parametrize("asymmetric", [False, True])
+def test_abridged_tosa_gives_the_kernels_of_its_spelling(asymmetric):
+    m = Model()
+    x = m.input((3, 40))
+    weights = [m.constant(random((9, 40), "int8", seed=seed).clip(-127), q=(0.01, 0)) for seed in (1, 2)]
+    sums = [m.add("FULLY_CONNECTED", x, w, None, shape=(3, 9), asymmetric_quantize_inputs=asymmetric) for w in weights]
+    content = m.build(m.add("ADD", *sums, shape=(3, 9)))
+    assert "tosa.custom" not in text(content, "tosa")
+    abridged, found, spelt = (
+        tosajit.compile(content, passes=passes) for passes in ((), tosajit.default_passes(), WITHOUT)
+    )
+    assert abridged._program.steps == found._program.steps
+    x = random((3, 40))
+    for model in abridged, spelt:
+        assert_same(model(x), litert(content)(x))
