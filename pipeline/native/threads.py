@@ -3,12 +3,11 @@
 import ctypes
 import os
 import weakref
-from functools import partial
 
 import numpy as np
 
 from ..host.locks import new_lock
-from .code import NativeCode, aligned_bytes
+from .code import NativeCode
 
 MOST_THREADS = 1024
 
@@ -17,8 +16,10 @@ _MUTEX = 48
 _CONDITION = 64
 _SEATS = 80
 _SEAT_WORDS = 16
+_WORDS = _SEATS + MOST_THREADS * _SEAT_WORDS
 
 _libc = ctypes.CDLL(None)
+_libc.aligned_alloc.restype = ctypes.POINTER(ctypes.c_uint64)
 _joining = new_lock()
 _living: "weakref.WeakSet[_Pool]" = weakref.WeakSet()
 """The pool, for as long as a team has it."""
@@ -40,14 +41,17 @@ class _Pool:
     """Native workers, which end when this object does."""
 
     def __init__(self, code: NativeCode) -> None:
+        self._code = code
         self._work = ctypes.c_void_p(code.address("tosajit_work"))
-        self._words = aligned_bytes(8 * (_SEATS + MOST_THREADS * _SEAT_WORDS), 128).view(np.uint64)
+        # Not Python's memory, which an exit would free while the workers may still spin on it.
+        self._words = np.ctypeslib.as_array(_libc.aligned_alloc(128, 8 * _WORDS), (_WORDS,))
+        self._words[:] = 0
         self._workers: list[ctypes.c_void_p] = []
         self._threads = 1
         self.address = self._words.ctypes.data
         self.restart()
         _living.add(self)
-        self._stopper = _Stopper(code, self._words, self._workers)
+        weakref.finalize(self, _stop, code, self._words, self._workers).atexit = False
 
     def restart(self) -> None:
         """For memory in any state, and with no threads."""
@@ -72,19 +76,11 @@ class _Pool:
         return ctypes.c_void_p(self.address + 8 * word)
 
 
-class _Stopper:
-    """Ends the workers before their memory and code go. Unlike `weakref.finalize`, also while Python exits."""
-
-    def __init__(self, code: NativeCode, words: np.ndarray, workers: list[ctypes.c_void_p]) -> None:
-        self._keeps = code, words
-        self._stop = partial(code.function("tosajit_stop"), words.ctypes.data)
-        self._join = _libc.pthread_join
-        self._workers = workers
-
-    def __del__(self) -> None:
-        self._stop()
-        for worker in self._workers:
-            self._join(worker, None)
+def _stop(code: NativeCode, words: np.ndarray, workers: list[ctypes.c_void_p]) -> None:
+    code.function("tosajit_stop")(words.ctypes.data)
+    for worker in workers:
+        _libc.pthread_join(worker, None)
+    _libc.free(ctypes.c_void_p(words.ctypes.data))
 
 
 def _restart() -> None:
