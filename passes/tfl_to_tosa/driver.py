@@ -1,6 +1,5 @@
 """Stage `named` to `tosa`, and the support query, which is the same work with the result thrown away."""
 
-from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
@@ -9,12 +8,11 @@ from mlir import ir
 
 from tosajit.dialects import boundary, tfl, tosa
 from tosajit.dialects.attributes import from_attribute, to_attribute
-from tosajit.dialects.custom_ops import CustomOp
 from tosajit.dialects.errors import NodeSupport, UnsupportedError, require
 from tosajit.dialects.locations import layer_of, named
 from tosajit.dialects.modules import body, create, create_function, erase_unused, operations, set_stage, walk
 from tosajit.dialects.names import node_of
-from tosajit.dialects.options import Kernels, Options
+from tosajit.dialects.options import Options
 from tosajit.dialects.signature import TensorInfo
 from tosajit.dialects.tosa import Tensor
 from tosajit.dialects.tosa.abridging import abridged
@@ -47,7 +45,7 @@ class TflToTosa(Pass):
 
 def _lower_in_place(module: ir.Module, options: Options) -> None:
     """Lower every node to TOSA 1.0. If some cannot be lowered, the error lists them all and the module is unchanged."""
-    lowered, nodes = try_lowering(module, options.custom_ops, options.rounding)
+    lowered, nodes = try_lowering(module, options)
     if refused := [node for node in nodes if not node.supported]:
         lines = "".join(f"\n  node {node.index} {node.operator} ({node.name}): {node.reason}" for node in refused)
         raise UnsupportedError(f"{len(refused)} of {len(nodes)} nodes cannot be compiled:{lines}", refused)
@@ -59,9 +57,7 @@ def _lower_in_place(module: ir.Module, options: Options) -> None:
         set_stage(module, "tosa")
 
 
-def try_lowering(
-    module: ir.Module, custom_ops: Sequence[CustomOp] = (), rounding: Kernels = "reference"
-) -> tuple[ir.Module, list[NodeSupport]]:
+def try_lowering(module: ir.Module, options: Options) -> tuple[ir.Module, list[NodeSupport]]:
     """A new module with what could be lowered, and the verdict on each node."""
     subgraphs, report = tfl.subgraphs(module), Report()
     with module.context, ir.Location.unknown():
@@ -70,7 +66,7 @@ def try_lowering(
         with ir.InsertionPoint(lowered.body):
             for index, source in subgraphs.items():
                 if "sym_visibility" not in source.attributes:  # the others are private: only nodes call them
-                    _lower_function(index, subgraphs, callers, report, custom_ops, rounding)
+                    _lower_function(index, subgraphs, callers, report, options)
     for layer, reason in [] if is_valid(lowered) else violations(lowered):
         if (key := node_of(layer or "")) not in report.nodes:
             raise UnsupportedError(f"the lowered model is not valid TOSA: {reason}")
@@ -83,20 +79,14 @@ def try_lowering(
 
 
 def _lower_function(
-    index: int,
-    subgraphs: dict[int, ir.Operation],
-    callers: dict[int, int],
-    report: Report,
-    custom_ops: Sequence[CustomOp],
-    rounding: Kernels,
+    index: int, subgraphs: dict[int, ir.Operation], callers: dict[int, int], report: Report, options: Options
 ) -> None:
     source = subgraphs[index]
     parameters, returned = list(body(source).arguments), list(operations(body(source))[-1].operands)
     input_names, output_names = boundary.names(source)
     op = create_function(tfl.function_name(index), ())
     entry = body(op)
-    defined = {custom.operator: custom for custom in custom_ops}
-    function = TosaFunction(subgraphs, Variables(entry), report, lower_subgraph, defined, rounding)
+    function = TosaFunction(subgraphs, Variables(entry), report, lower_subgraph, options)
     with ir.InsertionPoint(entry):
         initialize_from_others(function, index, callers)
         arguments = [_enter(entry, parameter) for parameter in parameters]

@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from mlir import ir
 
 from tosajit.dialects import tfl
-from tosajit.dialects.custom_ops import CustomOp
 from tosajit.dialects.errors import UnsupportedError, require
 from tosajit.dialects.limits import limits, spend
 from tosajit.dialects.modules import body, create, operations
-from tosajit.dialects.options import Kernels
+from tosajit.dialects.options import Options
 from tosajit.dialects.tosa import Tensor
 
 from .operands import Operand
@@ -26,10 +25,7 @@ class TosaFunction:
     variables: Variables
     report: Report
     lower_subgraph: Callable[["TosaFunction", int, Arguments], list[Operand]]
-    custom_ops: dict[str, CustomOp]
-    rounding: Kernels
-    small_memory: bool = False
-    """Whether the target has no room for large tables."""
+    options: Options
     culprit: str | None = None
     """The refused layer on whose guessed stand-in the node at hand depends, if any."""
     _calls: list[int] = field(default_factory=list)

@@ -101,7 +101,7 @@ class IntegerCell:
 
     def _apply(self, function: Callable[[Tensor, int, int], Tensor], x: Tensor, integer_bits: int) -> Tensor:
         """A fixed-point function of int16 values: by a table of all its results, if there is room for 128 KiB."""
-        if self.node.function.small_memory:
+        if self.node.function.options.target.small_memory:
             return function(x, integer_bits, 15)
         return tosa.cast(look_up(_table(function, integer_bits), x + 32768), "i32")
 

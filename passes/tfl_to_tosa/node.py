@@ -38,12 +38,13 @@ class Node:
     @property
     def custom(self) -> CustomOp | None:
         """The user's definition of its operator. That of RELU is not one of a fused activation."""
-        return None if self.op.name == "tfl.activation" else self.function.custom_ops.get(self.operator)
+        defined = () if self.op.name == "tfl.activation" else self.function.options.custom_ops
+        return next((custom for custom in defined if custom.operator == self.operator), None)
 
     @property
     def is_micro(self) -> bool:
         """Whether its integers are to be tflite-micro's, where those differ from the reference's."""
-        return self.function.rounding == "micro"
+        return self.function.options.rounding == "micro"
 
     @cached_property
     def options(self) -> dict[str, Any]:

@@ -70,7 +70,7 @@ def node_support(module: ir.Module, target: TosaTarget | None, options: Options)
 
 
 def _live_support(module: ir.Module, target: TosaTarget | None, options: Options) -> list[NodeSupport]:
-    lowered, nodes = try_lowering(module, options.custom_ops, options.rounding)
+    lowered, nodes = try_lowering(module, options)
     if target is None:
         return _compiled(lowered, nodes) if all(node.supported for node in nodes) else nodes
     reasons = defaultdict(list)

@@ -11,6 +11,7 @@ from tosajit.passes.name_layers import name_layers
 from tosajit.passes.tfl_to_tosa import try_lowering
 from tosajit.passes.tfl_to_tosa.registry import LOWERINGS, MOVABLE
 
+from ..options import checked_options
 from .editing import Shape, callees, has_resources, part, reads, with_folded
 from .importer import import_model
 from .records import Node, Subgraph
@@ -39,7 +40,7 @@ def infer(graphs: Sequence[Subgraph], entry: int, nodes: Collection[int]) -> Inf
         module = import_model(piece)
         name_layers(module)
         try:
-            lowered, verdicts = try_lowering(module)
+            lowered, verdicts = try_lowering(module, checked_options())
         except UnsupportedError as error:
             return Inferred({}, {graph.nodes[at].index: str(error) for at in nodes})
     types = from_attribute(entry_function(lowered).attributes["function_type"]).results

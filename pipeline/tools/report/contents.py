@@ -82,7 +82,7 @@ def _stages_of_refused(recipe: Recipe) -> Iterator[tuple[str, ir.Module]]:
     yield "tfl", load_module(recipe.source, recipe.input_shapes, options.signature, lossless=False)
     named = named_module(recipe.source, recipe.input_shapes, options.signature)
     yield "named", named
-    yield "tosa", try_lowering(named, options.custom_ops, options.rounding)[0]
+    yield "tosa", try_lowering(named, options)[0]
 
 
 def _layers_by_node(named: ir.Module, profile: Profile | None) -> dict[NodeKey | None, list[str]]:

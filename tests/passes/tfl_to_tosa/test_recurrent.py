@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from layers import seeds
 from models import Model
-from reference import assert_matches
+from reference import assert_matches, assert_same, litert, random
 
 import tosajit
 
@@ -105,3 +105,11 @@ def test_svdf_combines_its_scales_in_float64(seed):
 def test_integer_peephole_on_ties(cells):
     """Small weights on a large scale leave few bits to shift out, so that ties are common."""
     assert_matches(lstm("int8", ["peephole"], steps=1000, cells=cells, peephole_range=8))
+
+
+@pytest.mark.parametrize("cell_bits", [0, 4, 6])
+def test_integer_lstm_for_a_microcontroller_has_no_large_tables(cell_bits):
+    content, x = lstm("int8", steps=200, cell_bits=cell_bits), random((2, 200, 7), "int8")
+    module = tosajit.lower(content, to="tosa", target="thumbv7em-none-eabihf", cpu="cortex-m4")
+    assert "65536x" not in str(module)
+    assert_same(tosajit.compile(module)(x), litert(content)(x))
