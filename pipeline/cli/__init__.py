@@ -47,7 +47,7 @@ def _root(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
     limit: Annotated[
         list[str] | None,
-        typer.Option("--limit", metavar="NAME=N", callback=set_limits, help="Change one of the limits on models."),
+        typer.Option("--limit", metavar="NAME=N", callback=set_limits, help="Change a limit, such as rank=9."),
     ] = None,
 ) -> None:
     """Compile TFLite models through TOSA to vector code, bit-exact with LiteRT's reference kernels."""

@@ -25,7 +25,8 @@ def lower(
     model: ModelPath,
     settings: Settings,
     to: Annotated[
-        Stage | None, typer.Option(help="Where to stop: tosa, tfl for a .tflite, asm with --dump-dir.")
+        Stage | None,
+        typer.Option(help="Where to stop. By default tosa, or tfl for -o X.tflite, or asm with --dump-dir."),
     ] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write it whole.")] = None,
     format: Annotated[

@@ -80,7 +80,8 @@ _OPTIONS = {
         str | None, _flag("--target", metavar="TRIPLE", help="Such as aarch64-linux-gnu. By default, this machine.")
     ),
     "cpu": _Option(
-        str | None, _flag("--cpu", metavar="CPU", help="Such as cortex-a76. By default, the target's oldest.")
+        str | None,
+        _flag("--cpu", metavar="CPU", help="Such as cortex-a76. By default the target's oldest, or this machine's."),
     ),
     "rounding": _Option(
         str,
