@@ -34,7 +34,7 @@ UNACTIVATED = ("CONCATENATION", "L2_NORMALIZATION")
 _NO_KERNEL = {
     **dict.fromkeys(("ARG_MAX", "ARG_MIN"), ("int16", "int64")),
     **dict.fromkeys(("DEPTH_TO_SPACE", "SPACE_TO_DEPTH"), ("int16", "bool")),
-    **dict.fromkeys(("RELU_0_TO_1", "RELU_N1_TO_1"), ("int16",)),
+    **dict.fromkeys(("RELU_0_TO_1", "RELU_N1_TO_1", "SCATTER_ND", "ONE_HOT"), ("int16",)),
     **dict.fromkeys(("SPLIT", "SPLIT_V"), ("bool",)),
     "REVERSE_SEQUENCE": ("int8", "bool"),
     "UNPACK": ("int64",),
@@ -56,7 +56,10 @@ _FIXED = {
     "L2_NORMALIZATION": (1 / 128, 0),
 }
 
-_MAIN_INPUT = {"SPLIT": 1, "FILL": 1, "SELECT": 1, "SELECT_V2": 1, "EMBEDDING_LOOKUP": 1, "TRANSPOSE_CONV": 2}
+_MAIN_INPUT = {
+    **dict.fromkeys(("SPLIT", "FILL", "SELECT", "SELECT_V2", "EMBEDDING_LOOKUP", "SCATTER_ND"), 1),
+    **dict.fromkeys(("TRANSPOSE_CONV", "ONE_HOT"), 2),
+}
 _RESULT_TYPES = {**dict.fromkeys(_COMPARISONS, "bool"), "DEQUANTIZE": "float32", "RANK": "int32", "WHERE": "int64"}
 
 # The schema's default for each of these is 0, which is of no use.

@@ -200,6 +200,8 @@ def test_edits_that_only_litert_would_refuse():
         Graph(specimens.network("int16")).inputs[0].quantization = 0.1, 5
     with pytest.raises(tosajit.Error, match="LiteRT has no kernel for an input of type int16"):
         Graph(specimens.network("int16")).add("ARG_MAX", "t0", 1)
+    with pytest.raises(tosajit.Error, match="LiteRT has no kernel for an input of type int16"):
+        Graph(specimens.network("int16")).add("ONE_HOT", [1, 0], 2, np.int16(1), np.int16(0))
     with pytest.raises(tosajit.Error, match=r"node 0 \(CALL_ONCE\) gives the variables their first values"):
         Graph(counter()).remove(0)
 
