@@ -65,11 +65,8 @@ def _link(cpu: str, is_hard: bool, code: Path, sizes: list[int]) -> list[str]:
     return ["qemu-system-arm", "-machine", board.machine, *emulation, "-kernel", str(program)]
 
 
-class Program:
-    """A running copy of a model, called like a compiled one. It keeps its state between calls.
-
-    After a call, `instructions` and `stack_bytes` are what that took. The count starts again at 2^24 ticks.
-    """
+class Program(emulated.Program):
+    """After a call, `instructions` and `stack_bytes` are what that took. The count starts again at 2^24 ticks."""
 
     def __init__(self, model: Any, cpu: str, **options: Any) -> None:
         self._tick = BOARDS[cpu].tick
@@ -81,22 +78,11 @@ class Program:
         command = _link(cpu, "-eabihf" in self.header, self.code, sizes)
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
-    def _read(self, size: int) -> bytes:
-        assert self._process.stdout
-        if len(data := self._process.stdout.read(size)) < size:
-            raise RuntimeError(f"the emulated program ended with status {self._process.wait()}")
-        return data
-
     def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
-        assert self._process.stdin
-        self._process.stdin.write(b"\0" + b"".join(x.tobytes() for x in inputs))
-        self._process.stdin.flush()
+        self._send(inputs)
         status, ticks, self.stack_bytes, overran = _REPORT.unpack(self._read(_REPORT.size))
         self.instructions = round(ticks * self._tick)
-        outputs = [
-            np.frombuffer(self._read(math.prod(shape) * dtype.itemsize), dtype).reshape(shape)
-            for dtype, shape in self.outputs
-        ]
+        outputs = self._receive()
         if status or overran:
             raise RuntimeError("the model wrote outside its arena" if overran else f"step {status} failed")
         return outputs

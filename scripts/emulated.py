@@ -11,6 +11,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -102,9 +103,15 @@ class Program:
         return data
 
     def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
+        self._send(inputs)
+        return self._receive()
+
+    def _send(self, inputs: Sequence[np.ndarray]) -> None:
         assert self._process.stdin
         self._process.stdin.write(b"\0" + b"".join(x.tobytes() for x in inputs))
         self._process.stdin.flush()
+
+    def _receive(self) -> list[np.ndarray]:
         return [
             np.frombuffer(self._read(math.prod(shape) * dtype.itemsize), dtype).reshape(shape)
             for dtype, shape in self.outputs
