@@ -13,6 +13,8 @@ from flatbuffers.table import Table
 from tosajit.dialects.errors import ModelError
 from tosajit.dialects.limits import limits
 
+from . import fields
+
 Members = dict[str, Callable[[], bytes]]
 """By name, a function that gives the member's bytes."""
 
@@ -63,11 +65,11 @@ def _sections(content: bytes) -> Members:
     """The header lists sections, each with key-value pairs, a start, an end and a type."""
     if (version := struct.unpack_from("<I", content, 8)[0]) != 1:
         raise ModelError(f"expected a LiteRT-LM bundle of version 1, found version {version}")
-    root = Table(content, _HEADER + struct.unpack_from("<I", content, _HEADER)[0])
+    root = fields.root(content, _HEADER)
     members: Members = {}
-    for i, section in enumerate(_tables(_table(root, 1), 0)):
-        if _number(section, 3, "B") == _TFLITE_SECTION:
-            start, end = _number(section, 1, "Q"), _number(section, 2, "Q")
+    for i, section in enumerate(fields.children(fields.child(root, 1), 0)):
+        if fields.number(section, 3, "B") == _TFLITE_SECTION:
+            start, end = fields.number(section, 1, "Q"), fields.number(section, 2, "Q")
             if not start <= end <= len(content):
                 raise ModelError(f"the bundle is truncated: a model ends at byte {end:,} of {len(content):,}")
             name = _model_type(section) or f"section_{i}"
@@ -76,33 +78,7 @@ def _sections(content: bytes) -> Members:
 
 
 def _model_type(section: Table) -> str | None:
-    for pair in _tables(section, 0):
-        if _text(pair, 0) == "model_type" and _number(pair, 1, "B") == _STRING_VALUE:
-            return _text(_table(pair, 2), 0)
+    for pair in fields.children(section, 0):
+        if fields.text(pair, 0) == "model_type" and fields.number(pair, 1, "B") == _STRING_VALUE:
+            return fields.text(fields.child(pair, 2), 0)
     return None
-
-
-def _place(table: Table, field: int) -> int:
-    """From the table's start, or 0 if the field is absent."""
-    return table.Offset(4 + 2 * field)
-
-
-def _number(table: Table, field: int, format: str) -> int:
-    place = _place(table, field)
-    return struct.unpack_from(f"<{format}", table.Bytes, table.Pos + place)[0] if place else 0
-
-
-def _text(table: Table, field: int) -> str:
-    place = _place(table, field)
-    return table.String(table.Pos + place).decode(errors="replace") if place else ""
-
-
-def _table(table: Table, field: int) -> Table:
-    return Table(table.Bytes, table.Indirect(table.Pos + _place(table, field)))
-
-
-def _tables(table: Table, field: int) -> list[Table]:
-    if not (place := _place(table, field)):
-        return []
-    limits.check("nodes", table.VectorLen(place), "the length of a list in the bundle's header")
-    return [Table(table.Bytes, table.Indirect(table.Vector(place) + 4 * i)) for i in range(table.VectorLen(place))]

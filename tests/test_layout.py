@@ -7,7 +7,7 @@ from importlib.util import resolve_name
 from samples import ROOT
 
 ORDER = """cli interpreter delegate tosa api graph deploy tools backends request runtime model state recipe compiler
-formats cache tflite native llvm program sources bundles options foreign host passes dialects""".split()  # noqa: SIM905
+formats cache tflite native llvm program sources bundles fields options foreign host passes dialects""".split()  # noqa: SIM905
 """docs/architecture.md says what each is."""
 
 

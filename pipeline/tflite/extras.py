@@ -9,6 +9,7 @@ import tflite as schema
 
 from tosajit.dialects.limits import spend
 
+from ..fields import offset_of
 from . import newer
 
 
@@ -19,7 +20,7 @@ def of_tensor(stored: schema.Tensor) -> dict[str, Any]:
         "has_rank": stored.HasRank(),
         "variants": [{"shape": _list(v.ShapeAsNumpy()), "type": v.Type(), "has_rank": v.HasRank()} for v in variants],
     }
-    if newer.offset_of(stored._tab, newer.EXTERNAL_BUFFER):
+    if offset_of(stored._tab, newer.EXTERNAL_BUFFER):
         found["unread"] = "its values, which are in another file,"
     if (q := stored.Quantization()) is not None:
         found["min"] = _list(q.MinAsNumpy())

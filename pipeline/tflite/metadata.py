@@ -9,11 +9,10 @@ from contextlib import contextmanager
 from typing import Any
 
 import tflite as schema
-from flatbuffers.number_types import Float32Flags, Int8Flags
-from flatbuffers.table import Table
 
 from tosajit.dialects.errors import ModelError
 
+from .. import fields
 from ..sources import Content
 
 # Fields and enumerators of metadata_schema.fbs, for which no small package has accessors.
@@ -26,9 +25,9 @@ def normalization(content: Content, position: int) -> tuple[list[float], list[fl
     """The mean and the standard deviation for an input's pixels."""
     with _reading():
         for tensor in _tensors(content, _INPUTS)[position : position + 1]:
-            for unit in _tables(tensor, _PROCESS_UNITS):
-                if unit.GetSlot(_slot(0), 0, Int8Flags) == _NORMALIZATION:
-                    options = Table(unit.Bytes, unit.Indirect(unit.Pos + unit.Offset(_slot(1))))
+            for unit in fields.children(tensor, _PROCESS_UNITS):
+                if fields.number(unit, 0, "b") == _NORMALIZATION:
+                    options = fields.child(unit, 1)
                     return _floats(options, 0), _floats(options, 1)
     return None
 
@@ -40,10 +39,10 @@ def label_files(content: Content) -> Iterator[tuple[int | None, str, bytes]]:
     with _reading(), zipfile.ZipFile(stream) as archive:
         sizes, outputs = {entry.filename: entry.file_size for entry in archive.infolist()}, _tensors(content, _OUTPUTS)
         found: list[tuple[int | None, str]] = [
-            (position, file.String(file.Pos + file.Offset(_slot(0))).decode())
+            (position, fields.text(file, 0))
             for position, tensor in enumerate(outputs)
-            for file in _tables(tensor, _FILES)
-            if file.GetSlot(_slot(2), 0, Int8Flags) == _AXIS_LABELS
+            for file in fields.children(tensor, _FILES)
+            if fields.number(file, 2, "b") == _AXIS_LABELS
         ]
         for position, name in found if outputs else [(None, name) for name in sizes if "label" in name.lower()]:
             if sizes.get(name, _LARGEST_LABELS) < _LARGEST_LABELS:
@@ -62,22 +61,11 @@ def _tensors(content: Content, side: int) -> list[Any]:
     model = schema.Model.GetRootAs(content, 0)
     for entry in map(model.Metadata, range(model.MetadataLength())):
         if entry.Name() == b"TFLITE_METADATA" and (buffer := model.Buffers(entry.Buffer())).DataLength():
-            stored = buffer.DataAsNumpy().tobytes()
-            root = Table(stored, struct.unpack_from("<I", stored)[0])
-            return [tensor for graph in _tables(root, _SUBGRAPHS)[:1] for tensor in _tables(graph, side)]
+            graphs = fields.children(fields.root(buffer.DataAsNumpy().tobytes()), _SUBGRAPHS)
+            return fields.children(graphs[0], side) if graphs else []
     return []
 
 
-def _slot(field: int) -> int:
-    return 4 + 2 * field
-
-
-def _tables(table: Any, field: int) -> list[Any]:
-    offset = table.Offset(_slot(field))
-    count = table.VectorLen(offset) if offset else 0
-    return [Table(table.Bytes, table.Indirect(table.Vector(offset) + 4 * i)) for i in range(count)]
-
-
-def _floats(table: Any, field: int) -> list[float]:
-    offset = table.Offset(_slot(field))
-    return table.GetVectorAsNumpy(Float32Flags, offset).tolist() if offset else []
+def _floats(table: Any, slot: int) -> list[float]:
+    values = fields.array(table, slot, "float32")
+    return [] if values is None else values.tolist()

@@ -5,8 +5,9 @@ from typing import Any
 
 import flatbuffers
 import numpy as np
-from flatbuffers.number_types import Int32Flags
 from flatbuffers.table import Table
+
+from .. import fields
 
 LISTS: dict[str, dict[str, tuple[int, np.dtype]]] = {
     "FullyConnectedOptions": {"quant_spec": (5, np.dtype("uint8"))},
@@ -32,26 +33,16 @@ MOST_SLOTS = 32
 """More than any table has. A builder leaves out the last ones if they are empty."""
 
 
-def offset_of(table: Table, slot: int) -> int:
-    """0 for a field that is absent."""
-    return table.Offset(4 + 2 * slot)
-
-
-def read_list(table: Table, slot: int, dtype: np.dtype) -> np.ndarray | None:
-    offset = offset_of(table, slot)
-    return np.frombuffer(table.Bytes, dtype, table.VectorLen(offset), table.Vector(offset)) if offset else None
-
-
 def has_fields_from(table: Table, slot: int) -> bool:
     vtable = table.Pos - struct.unpack_from("<i", table.Bytes, table.Pos)[0]
     slots = struct.unpack_from("<H", table.Bytes, vtable)[0] // 2 - 2
-    return any(offset_of(table, later) for later in range(slot, min(slots, MOST_SLOTS)))
+    return any(fields.offset_of(table, later) for later in range(slot, min(slots, MOST_SLOTS)))
 
 
 def read_blocks(table: Table) -> dict[str, Any]:
     """`tensors` has the indices of the scales and of the zero points, or -1."""
-    scales, zero_points, size = (table.GetSlot(4 + 2 * slot, 0, Int32Flags) for slot in range(3))
-    shape = read_list(table, 3, np.dtype("int32"))
+    scales, zero_points, size = (fields.number(table, slot, "i") for slot in range(3))
+    shape = fields.array(table, 3, "int32")
     return {"tensors": (scales, zero_points), "size": size, "shape": () if shape is None else tuple(shape.tolist())}
 
 

@@ -14,6 +14,7 @@ import tflite as schema
 
 from tosajit.dialects.errors import InputError, ModelError
 
+from ..fields import array
 from . import newer
 from .records import Node
 from .tables import child
@@ -128,7 +129,7 @@ def _read_table(table: str, stored: flatbuffers.table.Table) -> dict[str, Any]:
 
 def _read(table: str, field: Field, stored: flatbuffers.table.Table) -> Any:
     if field.dtype is not None and field.is_list:
-        values = newer.read_list(stored, field.slot, field.dtype)
+        values = array(stored, field.slot, field.dtype)
         return None if values is None else np.array(values)
     options = getattr(schema, table)()
     options.Init(stored.Bytes, stored.Pos)

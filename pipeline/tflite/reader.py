@@ -14,24 +14,21 @@ import numpy as np
 import tflite as schema
 
 from tosajit.dialects.errors import Error, ModelError
-from tosajit.dialects.limits import budget, limits, spend, spend_briefly
-from tosajit.dialects.signature import Quantization, Signature
+from tosajit.dialects.limits import budget, limits, spend
+from tosajit.dialects.signature import Signature
 
 from ..sources import Source
-from . import extras, newer, packing
+from . import extras, newer
 from .dataflow import check_dataflow
 from .editing import reachable
+from .numbers import NUMBERS, integers, quantization_of, values_of
 from .options import enumerators, has_unread_options, read_options
 from .records import Model, Node, Subgraph, Tensor, entry_among
-from .sparsity import Layout, densify, read_sparsity
+from .sparsity import read_sparsity
 
 T = TypeVar("T")
 
-_NUMBERS = {
-    *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
-    *("float16", "float32", "float64", "complex64", "complex128"),
-}
-_SPARSE = (*_NUMBERS, "int2", "int4", "bfloat16")
+_SPARSE = (*NUMBERS, "int2", "int4", "bfloat16")
 _TYPES = enumerators(schema.TensorType) | newer.TYPES
 
 # A flatbuffer may refer to one table or list any number of times, so all that is read counts against the budget.
@@ -74,14 +71,6 @@ def _reading(place: str) -> Iterator[None]:
         raise type(error)(f"{place}: {error}") from None
     except (struct.error, IndexError, TypeError, ValueError, OverflowError):
         raise ModelError(f"the file is truncated or damaged: {place} points outside it") from None
-
-
-def _ints(vector: np.ndarray | int) -> tuple[int, ...]:
-    """The generated accessors give 0 for a vector that is absent."""
-    if not isinstance(vector, np.ndarray):
-        return ()
-    spend("generated_bytes", 64 * vector.size, "another list from the file")
-    return tuple(vector.tolist())
 
 
 def _text(stored: bytes | None) -> str:
@@ -169,7 +158,7 @@ class _Reader(Sequence[Subgraph]):
                 found = {
                     "description": _text(model.Description()),
                     "metadata_buffers": [
-                        np.frombuffer(stored(i), np.uint8) for i in _ints(model.MetadataBufferAsNumpy())
+                        np.frombuffer(stored(i), np.uint8) for i in integers(model.MetadataBufferAsNumpy())
                     ],
                     "signature_order": self.each("signature", count, get, lambda s: _text(s.SignatureKey())),
                 }
@@ -195,7 +184,7 @@ class _Reader(Sequence[Subgraph]):
         nodes = self.each(
             "node", stored.OperatorsLength(), stored.Operators, lambda n: self.node(n, next(indices), count)
         )
-        inputs, outputs = _ints(stored.InputsAsNumpy()), _ints(stored.OutputsAsNumpy())
+        inputs, outputs = integers(stored.InputsAsNumpy()), integers(stored.OutputsAsNumpy())
         for index in inputs + outputs:
             _check_index(index, len(tensors), "tensor")
         for node in nodes:
@@ -225,8 +214,8 @@ class _Reader(Sequence[Subgraph]):
             options = read_options(stored, operator, number)
         lists = [value for value in options.values() if isinstance(value, np.ndarray | str)]
         spend("generated_bytes", 16 * sum(map(len, lists)), "another node's options")
-        inputs, outputs = _ints(stored.InputsAsNumpy()), _ints(stored.OutputsAsNumpy())
-        intermediates = _ints(stored.IntermediatesAsNumpy())
+        inputs, outputs = integers(stored.InputsAsNumpy()), integers(stored.OutputsAsNumpy())
+        intermediates = integers(stored.IntermediatesAsNumpy())
         for index in (*(i for i in inputs if i != -1), *outputs, *intermediates):
             _check_index(index, tensors, "tensor")
         if not self.lossless:
@@ -249,11 +238,11 @@ class _Reader(Sequence[Subgraph]):
 
     def tensor(self, stored: schema.Tensor, tensors: int) -> Tensor:
         limits.check("rank", max(stored.ShapeLength(), stored.ShapeSignatureLength()), "its rank")
-        shape = _ints(stored.ShapeAsNumpy())
+        shape = integers(stored.ShapeAsNumpy())
         dtype = _TYPES.get(stored.Type(), f"type{stored.Type() & 255}").lower()
         if min(shape, default=0) < 0:
             raise ModelError(f"expected sizes of 0 or more, found {list(shape)}")
-        width = np.dtype(dtype).itemsize if dtype in _NUMBERS else 1
+        width = np.dtype(dtype).itemsize if dtype in NUMBERS else 1
         limits.check("tensor_bytes", math.prod(max(size, 1) for size in shape) * width, "its size in bytes")
         data = self.buffer(stored.Buffer()) if stored.Buffer() else None  # buffer 0 is always empty
         sparsity = None if data is None else stored.Sparsity()
@@ -264,10 +253,10 @@ class _Reader(Sequence[Subgraph]):
         return Tensor(
             name=_text(stored.Name()),
             shape=shape,
-            shape_signature=_ints(stored.ShapeSignatureAsNumpy()),
+            shape_signature=integers(stored.ShapeSignatureAsNumpy()),
             dtype=dtype,
-            quantization=_quantization(stored.Quantization(), shape, dtype),
-            data=None if data is None else _values(data, shape, dtype, layout),
+            quantization=quantization_of(stored.Quantization(), shape, dtype),
+            data=None if data is None else values_of(data, shape, dtype, layout),
             is_variable=bool(stored.IsVariable()),
             sparsity=layout,
             extras=kept,
@@ -280,52 +269,3 @@ def _retype_results(node: Node, tensors: list[Tensor]) -> None:
     if named in ("INT32", "INT64"):
         for index in node.outputs:
             tensors[index] = replace(tensors[index], dtype=named.lower())
-
-
-def _values(raw: np.ndarray, shape: tuple[int, ...], dtype: str, sparsity: Layout) -> np.ndarray:
-    count = math.prod(shape)
-    spend_briefly(raw.size, "another constant")
-    is_copied = dtype in (*packing.BITS, "bool")
-    spend("generated_bytes", raw.size, "another constant", once=None if is_copied else (raw.ctypes.data, shape, dtype))
-    if dtype in packing.BITS:
-        values = packing.unpack(raw, dtype)
-    elif dtype in (*_NUMBERS, "bfloat16"):
-        held = np.dtype("uint16" if dtype == "bfloat16" else dtype)
-        values = raw[: raw.size - raw.size % held.itemsize].view(held)
-    else:
-        return raw
-    if sparsity:
-        spend("generated_bytes", count * values.itemsize, f"the dense form of a sparse {dtype}{list(shape)}")
-        values = densify(values, shape, sparsity)
-    if values.size < count:
-        raise ModelError(f"expected a buffer with the {count} values of {dtype}{list(shape)}, found {values.size}")
-    values = values[:count].reshape(shape)
-    return np.asarray(values.view(np.uint8) != 0) if dtype == "bool" else values
-
-
-def _quantization(
-    stored: schema.QuantizationParameters | None, shape: tuple[int, ...], dtype: str
-) -> Quantization | None:
-    if stored is None or not stored.ScaleLength():
-        return None
-    if stored.DetailsType():
-        raise ModelError("expected a list of scales or a block-wise or custom quantization, found both")
-    spend("generated_bytes", 64 * stored.ScaleLength(), "more scales")
-    scales, zero_points = tuple(stored.ScaleAsNumpy().tolist()), _ints(stored.ZeroPointAsNumpy())
-    if len(zero_points) <= 1:
-        zero_points = (zero_points or (0,)) * len(scales)
-    if len(zero_points) != len(scales):
-        raise ModelError(f"expected {len(scales)} zero points, one for each scale, found {len(zero_points)}")
-    if "int" not in dtype:
-        return Quantization(scales, zero_points)  # a float tensor's scale means nothing, but LiteRT reports it
-    if bad := [scale for scale in scales if not 0 <= scale < math.inf]:
-        raise ModelError(f"expected a finite scale of 0 or more, found {bad[0]}")
-    bounds = np.iinfo(dtype if dtype in ("int8", "uint8", "int16") else "int32")
-    if wide := [extreme for extreme in (min(zero_points), max(zero_points)) if not bounds.min <= extreme <= bounds.max]:
-        raise ModelError(f"expected a zero point that fits {dtype}, found {wide[0]}")
-    if len(scales) == 1:
-        return Quantization(scales, zero_points)
-    axis = 0 if len(shape) == 1 else stored.QuantizedDimension()  # some biases state their filter's axis
-    if not 0 <= axis < len(shape) or shape[axis] != len(scales):
-        raise ModelError(f"expected one scale for each index along axis {axis} of {list(shape)}, found {len(scales)}")
-    return Quantization(scales, zero_points, axis)
