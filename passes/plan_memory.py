@@ -14,9 +14,7 @@ from tosajit.dialects.options import Options
 from .base import KernelPass
 from .overlaps import lead
 
-_LARGEST_REPEATED = (
-    1024  # elements of weights that are stored again, beside their kernel's others, though they are equal
-)
+_LARGEST_REPEATED = 1024  # elements of equal weights that are stored again, beside their kernel's others
 _CLOSE_ENOUGH = 1.02  # times the most that is alive at once
 
 Leads = dict[tuple[int, int], int]

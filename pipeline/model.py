@@ -16,6 +16,9 @@ from .state import State
 Variables = Mapping[str, np.ndarray]
 """The bytes of variables, by name."""
 
+REMEMBERED_SHAPES = 16
+"""Where inputs are resized, the models for this many sets of shapes stay loaded, however large they are."""
+
 
 def checked_input(value: ArrayLike, expected: TensorInfo) -> np.ndarray:
     """The value as a contiguous, aligned array in this machine's byte order. It is never cast or reshaped."""

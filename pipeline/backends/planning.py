@@ -10,6 +10,7 @@ from tosajit.dialects.errors import InputError, NodeSupport, UnsupportedError, r
 from tosajit.dialects.names import node_of
 
 from ..compiler.support import TosaTarget
+from ..model import REMEMBERED_SHAPES
 from ..recipe import Recipe
 from ..runtime import NativeModel
 from ..tflite import reader
@@ -18,8 +19,6 @@ from .assignment import Assignment
 from .child import Child
 from .partitions import Partition, partition, recipe_of, stateful_nodes
 from .parts import JitPart, LitertPart, Part, Shape, TosaReferencePart
-
-_REMEMBERED_SHAPES = 16
 
 Maker = Callable[[tuple[Shape, ...]], Part]
 """Gives a partition's part for inputs of these shapes. After a node such as UNIQUE, they depend on data."""
@@ -54,7 +53,7 @@ def make_plan(
 
     @cache
     def maker(piece: Partition) -> Maker:
-        return lru_cache(_REMEMBERED_SHAPES)(partial(_part, recipe, threads, assignment, piece, child))
+        return lru_cache(REMEMBERED_SHAPES)(partial(_part, recipe, threads, assignment, piece, child))
 
     while True:
         if "litert" in assignment.backends:

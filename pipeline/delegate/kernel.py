@@ -9,13 +9,13 @@ import numpy as np
 from tosajit.dialects.errors import ExecutionError
 
 from ..backends.partitions import Partition
+from ..model import REMEMBERED_SHAPES
 from ..native.code import NativeCode
 from ..runtime import Frame, NativeModel
 from ..tflite.editing import Shape
 from .claims import Claim
 from .structures import TYPES, Context, libc, listed
 
-_REMEMBERED_SHAPES = 16
 _WORDS = 11  # of a %Kernel
 _Report = ctypes.CFUNCTYPE(None, ctypes.c_int32)
 
@@ -48,7 +48,7 @@ class Kernel:
         self._resources = held
         self.inputs = piece.inputs if piece else ()
         self.outputs = piece.outputs if piece else ()
-        self._loaded = lru_cache(_REMEMBERED_SHAPES)(self._load)
+        self._loaded = lru_cache(REMEMBERED_SHAPES)(self._load)
         self._frame: Frame
         self._report = _Report(lambda status: context.report(self._frame.failure(status)))
         self._words = np.zeros(_WORDS, np.uintp)

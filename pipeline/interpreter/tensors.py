@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from tosajit.dialects.errors import ExecutionError, InputError
 from tosajit.dialects.signature import TensorInfo
 
-from ..model import CompiledModel, Runner, checked_input
+from ..model import REMEMBERED_SHAPES, CompiledModel, Runner, checked_input
 from ..tflite.records import Subgraph, Tensor
 from .allocations import Allocation, Allocations
 from .details import Details, scalar_type, tensor_details
@@ -17,15 +17,13 @@ from .model_file import ModelFile
 
 Shape = tuple[int, ...]
 
-_REMEMBERED_SHAPES = 16  # whose models stay loaded, however large they are
-
 
 class Tensors:
     def __init__(self, file: ModelFile, subgraph: int) -> None:
         self._file = file
         self.subgraph = subgraph
         self.outline = file.outlines[subgraph]
-        self._compile = lru_cache(_REMEMBERED_SHAPES)(
+        self._compile = lru_cache(REMEMBERED_SHAPES)(
             lambda resized, results: file.compile(subgraph, dict(resized), results)
         )
         self._allocations = Allocations()
