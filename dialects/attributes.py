@@ -48,7 +48,7 @@ class _Loans:
     def attribute(self, flat: np.ndarray, tensor: ir.Type) -> ir.Attribute:
         """Equal arrays give one attribute, as they do when copied."""
         raw = flat.view(np.uint8)
-        found = self._by_checksum.get(key := (tensor, zlib.crc32(raw.data)))
+        found = self._by_checksum.get(key := (tensor, zlib.crc32(raw[:: raw.size // _SAMPLED_BYTES + 1].tobytes())))
         if found is None or not np.array_equal(self.arrays[found].view(np.uint8), raw):
             found = ir.DenseResourceElementsAttr.get_from_buffer(raw, f"borrowed_{len(self.arrays)}", tensor)
             self._by_checksum[key] = found
@@ -58,6 +58,7 @@ class _Loans:
 
 _loans: ContextVar[_Loans | None] = ContextVar("loans", default=None)
 _WORTH_BORROWING = 1 << 14
+_SAMPLED_BYTES = 1 << 14  # of an array, for a checksum that only suggests which to compare it with
 
 
 @contextmanager

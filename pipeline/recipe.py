@@ -76,8 +76,7 @@ class Recipe:
                 return found
         program = self._build(watch)
         if key and not any(custom.shaped_code for custom in self.options.custom_ops):
-            cache.store({key: program})
-            return cache.fetch(key) or program  # whose weights other shapes and processes share
+            return cache.keep(key, program)
         return program
 
     @mlir_libraries.in_use()

@@ -1,4 +1,4 @@
 """What is kept on disk from one process to the next."""
 
-from .disk import fetch, key_of, store
+from .disk import fetch, keep, key_of, store
 from .models import mapped_source

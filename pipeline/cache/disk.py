@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 import llvmlite
@@ -29,6 +29,8 @@ from ..host.files import AnyPath, replacing
 from ..native.code import aligned_bytes
 from . import entries
 from .mapping import mapped
+
+T = TypeVar("T")
 
 _CAPACITY = 8 << 30
 _MOST_FILES = 10_000  # a writer looks at each
@@ -62,20 +64,30 @@ def key_of(*facts: object) -> str:
 
 def fetch(key: str) -> Any:
     """None unless the entry and all its blocks are there, and whole."""
+    return _fetch(key, checks_blocks=True)
+
+
+def keep(key: str, records: T) -> T:
+    """Store them, and give them back with their large arrays mapped, which other shapes and processes then share."""
+    found = _fetch(key, checks_blocks=False) if store({key: records}) else None
+    return records if found is None else found
+
+
+def _fetch(key: str, checks_blocks: bool) -> Any:
     if (place := folder()) is None:
         return None
     try:
         with _opened(place, f"{key}.entry") as file:
             file.readinto((entry := aligned_bytes(os.fstat(file.fileno()).st_size)).data)
-        return entries.decode(entry, key, partial(_block, place))
+        return entries.decode(entry, key, partial(_block, place, checks_blocks))
     except OSError:
         return None
 
 
-def _block(place: Path, name: str) -> np.ndarray:
+def _block(place: Path, checks: bool, name: str) -> np.ndarray:
     """It is checked by reading, so that only the pages that are used join the process."""
     with _opened(place, f"{name}.block") as file:
-        if hashlib.file_digest(file, "sha256").hexdigest() != name:
+        if checks and hashlib.file_digest(file, "sha256").hexdigest() != name:
             raise OSError("the block is damaged")
         return _blocks.setdefault((name, os.fstat(file.fileno()).st_ino), mapped(file))
 
@@ -92,27 +104,29 @@ def _opened(place: Path, name: str) -> Iterator[io.FileIO]:
         yield file
 
 
-def store(records: Mapping[str, object]) -> None:
-    """Write an entry for each key, after the blocks that it needs."""
+def store(records: Mapping[str, object]) -> bool:
+    """Write an entry for each key, after the blocks that it needs. Returns whether all are there now."""
     files: dict[str, memoryview] = {}
     for key, each in records.items():
         entry, blocks = entries.encode(each, key)
         files |= {f"{name}.block": block.data for name, block in blocks.items()}
         files[f"{key}.entry"] = memoryview(entry)
     if (room := capacity() - sum(map(len, files.values()))) < 0 or (place := folder()) is None:
-        return
+        return False
     with suppress(OSError):
         mode = 0o755 if _is_for_everyone(place) else 0o700
         place.mkdir(mode, parents=True, exist_ok=True)
         status = place.stat()
         if status.st_uid not in (os.geteuid(), _ROOT) or status.st_mode & stat.S_IWOTH:
             warnings.warn(f"tosajit caches nothing in '{place}', since other users can write to it", stacklevel=1)
-            return
+            return False
         _shrink(place, room, files.keys())
         for name, content in files.items():
             if not _holds(place, name, content):
                 with replacing(place / name, mode & 0o666) as file:
                     file.write(content)
+        return True
+    return False
 
 
 def _holds(place: Path, name: str, content: memoryview) -> bool:

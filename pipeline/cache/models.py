@@ -2,12 +2,13 @@
 
 import hashlib
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from ..sources import Model, Source, read_source
-from .disk import capacity, fetch, key_of, store
+from .disk import capacity, fetch, keep, key_of
 
 LARGE_FILE = 16 << 20
 _MOST_OF_CACHE = 1 / 3  # so that a file and the weights that are packed from it never push each other out
@@ -15,25 +16,29 @@ _MOST_OF_CACHE = 1 / 3  # so that a file and the weights that are packed from it
 
 def mapped_source(model: Model) -> Source:
     """As `read_source`, with a large TFLite file's content mapped from the cache."""
-    if not isinstance(model, str | os.PathLike) or (key := _key(path := os.fsdecode(model))) is None:
-        return read_source(model)
-    if (found := fetch(key)) is None:
+    if isinstance(model, str | os.PathLike):
+        path = os.fsdecode(model)
+        with suppress(OSError, UnicodeError):  # `read_source` will say what is wrong
+            file = next(each for each in (Path(path), *Path(path).parents) if each.exists())  # it may be a bundle
+            if file.is_file() and LARGE_FILE <= file.stat().st_size <= _MOST_OF_CACHE * capacity():
+                return _mapped(path, file)
+    return read_source(model)
+
+
+def _mapped(path: str, file: Path) -> Source:
+    version = _version(file)
+    with file.open("rb") as stream:
+        digest = hashlib.file_digest(stream, "sha256").hexdigest()
+    digest = "/".join([digest, *Path(path).relative_to(file).parts])
+    if (content := fetch(key := key_of("content", digest))) is None:
         source = read_source(path)
-        if source.kind == "tflite" and _key(path) == key:  # else it changed while we read it
-            store({key: (source.digest, np.frombuffer(source.content, np.uint8))})
-        if (found := fetch(key)) is None:
+        if source.kind != "tflite" or _version(file) != version:
             return source
-    digest, content = found
+        content = keep(key, np.frombuffer(source.content, np.uint8))
     return Source("tflite", content.data, path).with_known(digest=digest)
 
 
-def _key(path: str) -> str | None:
-    """Of the file's bytes and, where the path goes on into a bundle, the member's name."""
-    try:
-        place = next(each for each in (Path(path), *Path(path).parents) if each.exists())
-        if not place.is_file() or not LARGE_FILE <= place.stat().st_size <= _MOST_OF_CACHE * capacity():
-            return None
-        with place.open("rb") as file:
-            return key_of(hashlib.file_digest(file, "sha256").hexdigest(), Path(path).relative_to(place).parts)
-    except (OSError, ValueError):  # `read_source` will say what is wrong
-        return None
+def _version(file: Path) -> tuple[int, ...]:
+    """It differs if the file was written or replaced."""
+    status = file.stat()
+    return status.st_ino, status.st_size, status.st_ctime_ns
