@@ -42,10 +42,12 @@ def program(manager: PassManager, *, watched: bool, cached: bool) -> Program:
         unit = _unit(manager)
         if watched:
             _assembly(manager, unit)
-        described = _described(compilation)
         if options.exported:
-            return _exported(unit, described, compilation)
-        return replace(described, objects=(unit.object_code(), *library.objects()))
+            return _exported(unit, _described(compilation), compilation)
+        emitter.submit_unit(unit)
+        described = _described(compilation)
+        *kernels, entry = emitter.objects()
+        return replace(described, objects=(entry, *library.objects(kernels)))
 
 
 def _exported(unit: Unit, described: Program, compilation: Compilation) -> Program:

@@ -1,5 +1,7 @@
 """A model's kernels as an object file each: found in the cache by their forms, or compiled and added to it."""
 
+from collections.abc import Sequence
+
 from mlir import ir
 
 from tosajit.dialects.frame import Interface
@@ -36,9 +38,9 @@ class Library:
         convert_to_llvm(alone)
         self._emitter.submit(translate(alone))
 
-    def objects(self) -> list[bytes]:
-        """Wait for them all. Their order does not depend on which were found."""
-        self._objects.update(zip(self._added, self._emitter.objects(), strict=True))
+    def objects(self, emitted: Sequence[bytes]) -> list[bytes]:
+        """All of them, given those of the added ones. Their order does not depend on which were found."""
+        self._objects.update(zip(self._added, emitted, strict=True))
         if self._cached and self._added:
             cache.store({self._key(*kernel): (self._added[kernel], self._objects[kernel]) for kernel in self._added})
         return [self._objects[kernel] for kernel in sorted(self._objects)]

@@ -1,14 +1,19 @@
 """Machine code for finished kernels, made in other threads while Python generates the next ones."""
 
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from queue import SimpleQueue
+
+import llvmlite.binding as llvm
 
 from tosajit.dialects.target import Target
 
 from ..host.system import cores
 from .codegen import Unit, machine_for
+
+Job = Callable[[llvm.TargetMachine], Unit]
 
 _MOST_THREADS = 3  # more than Python can keep busy
 
@@ -22,13 +27,20 @@ class Emitter:
     def __init__(self, target: Target) -> None:
         self._target = target
         self._objects: list[Future[bytes]] = []
-        self._jobs: SimpleQueue[tuple[str, Future[bytes]] | None] = SimpleQueue()
+        self._jobs: SimpleQueue[tuple[Job, Future[bytes]] | None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._most_threads = min(cores(), _MOST_THREADS)
 
     def submit(self, text: str) -> None:
+        self._start(lambda machine: Unit(text, self._target, machine))
+
+    def submit_unit(self, unit: Unit) -> None:
+        """The caller must leave it alone from now on."""
+        self._start(lambda _: unit)
+
+    def _start(self, job: Job) -> None:
         self._objects.append(Future())
-        self._jobs.put((text, self._objects[-1]))
+        self._jobs.put((job, self._objects[-1]))
         if len(self._threads) < self._most_threads:
             thread = threading.Thread(target=self._work, name="tosajit-emitter", daemon=True)
             with suppress(RuntimeError):  # there are no more threads, or the interpreter is shutting down
@@ -37,16 +49,16 @@ class Emitter:
 
     def _work(self) -> None:
         machine = machine_for(self._target)
-        for text, result in iter(self._jobs.get, None):
+        for job, result in iter(self._jobs.get, None):
             if result.set_running_or_notify_cancel():
                 try:
-                    result.set_result(Unit(text, self._target, machine).object_code())
+                    result.set_result(job(machine).object_code())
                 except BaseException as error:
                     result.set_exception(error)
         self._jobs.put(None)  # for the next thread
 
     def objects(self) -> list[bytes]:
-        """Wait for the object file of each text."""
+        """Wait for the object file of each, in order."""
         self._jobs.put(None)
         if not self._threads:
             self._work()
