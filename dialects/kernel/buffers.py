@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
@@ -113,7 +113,7 @@ class Ref:
 
     def seen(self, view: View | None) -> Ref:
         assert view is not None
-        return replace(self, view=view)
+        return Ref(self.buffer, view, self.layers)
 
     def select(self, axes: Sequence[int]) -> Ref:
         return self.seen(self.view.select(axes))

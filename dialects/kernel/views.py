@@ -73,12 +73,12 @@ class View:
                 return None
             strides.append(stride if size != 1 else 0)
             left, stride = left // size, stride * size
-        return replace(self, shape=tuple(shape), strides=tuple(reversed(strides)))
+        return View(self.element, tuple(shape), tuple(reversed(strides)), self.offset)
 
     def broadcast(self, shape: Sequence[int]) -> View:
         missing = len(shape) - len(self.shape)
         strides = (0,) * missing + tuple(s * (n != 1) for n, s in zip(self.shape, self.strides, strict=True))
-        return replace(self, shape=tuple(shape), strides=strides)
+        return View(self.element, tuple(shape), strides, self.offset)
 
     def select(self, axes: Sequence[int]) -> View:
         """These axes in this order, and any other at index 0."""

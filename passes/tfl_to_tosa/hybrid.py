@@ -49,8 +49,9 @@ def signed(weights: Operand) -> Tensor:
 def quantize_rows(x: Tensor, axes: tuple[int, ...], asymmetric: bool) -> Rows:
     """A row is what lies along `axes`. Its largest magnitude becomes 127, or its range, with 0 in it, -128 to 127."""
     if not asymmetric:
-        largest = tosa.maximum(tosa.reduce("max", tosa.abs_(x), axes), _LEAST_RANGE)
-        return Rows(round_away(x * _divide(127, largest)), _divide(largest, 127))
+        largest = tosa.reduce("max", tosa.abs_(x), axes)  # each division gets its own maximum, which then fuses with it
+        steps_per_unit = _divide(127, tosa.maximum(largest, _LEAST_RANGE))
+        return Rows(round_away(x * steps_per_unit), _divide(tosa.maximum(largest, _LEAST_RANGE), 127))
     low, high = tosa.minimum(tosa.reduce("min", x, axes), 0), tosa.maximum(tosa.reduce("max", x, axes), 0)
     extent = tosa.maximum(high - low, _LEAST_RANGE)
     scale, zero_point = _divide(extent, 255), round_away(127 - _divide(high, extent) * 255)

@@ -33,7 +33,7 @@ def _lower(kernel: Kernel, target: Target) -> Expr:
     for expr in kernel.ops:
         operands = [lowered[argument] for argument in expr.arguments]
         if expr.op == "result":
-            known = None if expr.is_float else _result_range(kernel)
+            known = None if expr.is_float or _only_becomes_float(kernel, expr) else _result_range(kernel)
             value = Expr("result", expr.element.in_registers, known=known).to(expr.element)
         elif expr.ref and expr.op == "load":
             value = _load(expr.ref)
@@ -56,6 +56,11 @@ def _in_32_bits(expr: Expr, x: Expr) -> tuple[Expr, Expr]:
         return expr, x
     factors = multiplier.distinct.astype(np.int32) << 16, shift.distinct + 16
     return replace(expr, arguments=(x, *(parameter(each, I32, shift.shape) for each in factors))), x.to(I32)
+
+
+def _only_becomes_float(kernel: Kernel, result: Expr) -> bool:
+    """As a hybrid layer's sums do. Their range would take a sweep over all weights, and decide nothing."""
+    return all(expr.op == "cast" and expr.is_float for expr in kernel.ops if result in expr.arguments)
 
 
 def _result_range(kernel: Kernel) -> Range | None:

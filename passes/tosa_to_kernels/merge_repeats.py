@@ -3,6 +3,7 @@
 It comes after `fuse`, since a value that gains readers before it could no longer stay in any one reader's registers.
 """
 
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
@@ -27,11 +28,14 @@ class MergeRepeats(KernelPass):
 
     def rewrite(self, graph: KernelGraph, options: Options) -> None:
         changing = {buffer for buffer, writers in graph.writers().items() if len(writers) > 1}
+        versions = _versions(graph)
         originals: dict[Buffer, Buffer] = {}
         for region in graph.regions():
             firsts: dict[Hashable, Statement] = {}
             for statement in region:
-                meaning = _meaning(statement, changing, originals) if isinstance(statement, Kernel) else None
+                meaning = None
+                if isinstance(statement, Kernel) and statement.output.buffer not in changing:
+                    meaning = _meaning(statement, versions[statement], originals)
                 first = firsts.setdefault(meaning or statement, statement)
                 if isinstance(first, Kernel) and isinstance(statement, Kernel) and first is not statement:
                     originals[statement.output.buffer] = first.output.buffer
@@ -40,12 +44,22 @@ class MergeRepeats(KernelPass):
         graph.update(lambda kernel: kernel.with_buffers(lambda buffer: originals.get(buffer, buffer)))
 
 
-def _meaning(kernel: Kernel, changing: set[Buffer], originals: dict[Buffer, Buffer]) -> Hashable:
+def _versions(graph: KernelGraph) -> dict[Kernel, tuple[int, ...]]:
+    """For each load of each kernel, how many kernels before it have written that buffer."""
+    writes: Counter[Buffer] = Counter()
+    versions = {}
+    for kernel in graph.kernels():
+        versions[kernel] = tuple(writes[ref.buffer] for ref in kernel.loads)
+        writes[kernel.output.buffer] += 1
+    return versions
+
+
+def _meaning(kernel: Kernel, versions: tuple[int, ...], originals: dict[Buffer, Buffer]) -> Hashable:
     """What equal kernels have in common, or None for one that must run in any case."""
     output = kernel.output
     if not isinstance(kernel.computation, Map | Reduce) or any(expr.op not in _COMPARABLE for expr in kernel.ops):
         return None
-    if output.buffer.space is not Space.ARENA or any(ref.buffer in changing for ref in (*kernel.loads, output)):
+    if output.buffer.space is not Space.ARENA:
         return None
 
     def tensor(ref: Ref) -> Hashable:
@@ -59,4 +73,4 @@ def _meaning(kernel: Kernel, changing: set[Buffer], originals: dict[Buffer, Buff
         (expr.op, expr.element, repr(expr.value), expr.ref and tensor(expr.ref), *map(positions.get, expr.arguments))
         for expr in kernel.ops
     )
-    return kernel.computation, body, output.buffer.size, output.view
+    return kernel.computation, body, versions, output.buffer.size, output.view
