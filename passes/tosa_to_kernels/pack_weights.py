@@ -155,7 +155,7 @@ def _for_streams(kernel: Kernel, schedule: Streams, target: Target) -> Kernel:
         weights, scales = stored.values, kernel.operands["scales"]
         blocks = scales.shape[0]
         packing = Packing(input_offset=128 * dot.unsigned)
-        sums = weights[0].reshape(blocks, -1, kernel.channels).sum(1, dtype=np.int32)
+        sums = np.einsum("cbk->bc", weights[0].T.reshape(kernel.channels, blocks, -1), dtype=np.int32)
         bias = (-packing.input_offset * sums * scales.values).sum(0, keepdims=True).astype(np.float32)
         scaling["scales"] = _narrowest_floats(in_panels(scales.values.T, width), scales, target)
     assert weights is not None

@@ -9,9 +9,10 @@ def unpack(raw: np.ndarray, dtype: str) -> np.ndarray:
     """Each byte becomes a word that has one field at the top of each of its bytes, from where a shift extends it."""
     bits = BITS[dtype]
     fields = 8 // bits
-    word = np.zeros(raw.size, f"<u{fields}")
-    for field in range(fields):
-        word |= np.left_shift(raw, (field + 1) * (8 - bits), dtype=word.dtype)
+    word = np.left_shift(raw, 8 - bits, dtype=f"u{fields}")
+    moved = word
+    for _ in range(1, fields):
+        word |= (moved := moved << 8 - bits)
     values: np.ndarray = word.view(np.uint8 if dtype.startswith("u") else np.int8)
     values >>= 8 - bits
     return values
