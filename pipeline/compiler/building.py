@@ -27,6 +27,7 @@ from ..program import Program, Variable
 from .library import Library
 
 _LONG_STEP = 50_000  # multiply-adds, beside which the few instructions of a call are nothing
+_LONG_RUN = 100_000_000  # a shorter one has few steps to optimise, and would lose up to 2%
 
 
 def program(manager: PassManager, *, watched: bool, cached: bool) -> Program:
@@ -94,7 +95,7 @@ def _only_makes_long_calls(compilation: Compilation) -> bool:
         return False
     kernels = generated.graph.kernels()
     has_plain = any(isinstance(kernel.computation, Plain) for kernel in kernels)
-    return not has_plain and sum(kernel.macs for kernel in kernels) > _LONG_STEP * len(kernels)
+    return not has_plain and sum(kernel.macs for kernel in kernels) > max(_LONG_RUN, _LONG_STEP * len(kernels))
 
 
 def _assembly(manager: PassManager, unit: Unit) -> str:

@@ -47,6 +47,7 @@ def test_an_entry_point_that_is_not_optimized(threads, monkeypatch):
     monkeypatch.setattr(building, "_LONG_STEP", 1 << 40)
     optimized = tosajit.compile(chain(3), cache=False, threads=threads)
     monkeypatch.setattr(building, "_LONG_STEP", 0)
+    monkeypatch.setattr(building, "_LONG_RUN", 0)
     quick = tosajit.compile(chain(3), cache=False, threads=threads)
     assert quick._program.objects[0] != optimized._program.objects[0]
     assert quick._program.objects[1:] == optimized._program.objects[1:]
