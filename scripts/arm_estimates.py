@@ -72,7 +72,7 @@ def main() -> int:
         for element in ("f32", "i8"):
             for layer, sizes in LAYERS.items():
                 assembly = tosajit.lower(convolution(element, *sizes), "asm", cpu=cpu)
-                kernel = re.findall(r"^(matmul\w+)_\d+:", assembly, re.MULTILINE)[0]
+                kernel = re.findall(r"^(matmul\w+)_[0-9a-f]+:", assembly, re.MULTILINE)[0]
                 loop = inner_loop(assembly)
                 reached = rate(loop, cpu)
                 most = limit(multiply_adds(loop)[0], cpu)
