@@ -25,7 +25,7 @@ def run(interpreter, x):
 
 
 def test_known_shapes_load_nothing_and_other_inputs_keep_their_values(monkeypatch):
-    monkeypatch.setattr(tensors, "_REMEMBERED_SHAPES", 2)
+    monkeypatch.setattr(tensors, "REMEMBERED_SHAPES", 2)
     interpreter = adder()
     interpreter.allocate_tensors()
     for turn in range(3):
