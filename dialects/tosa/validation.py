@@ -30,7 +30,7 @@ def is_valid(module: ir.Module) -> bool:
     try:
         for op in distinct.values():
             op.clone(ir.InsertionPoint(samples.body))
-        return not violations(samples)
+        return not violations(samples, verify=False)  # MLIR's verifier refuses operands from another module
     finally:
         for op in operations(samples.body):  # they use the module's own values
             op.erase()
@@ -41,6 +41,8 @@ def violations(
     profiles: Sequence[str] = PROFILES,
     extensions: Sequence[str] = EXTENSIONS,
     level: str = "none",
+    *,
+    verify: bool = True,
 ) -> list[tuple[str | None, str]]:
     """The layer and the reason for each op that the target does not allow. The defaults are what we compile."""
     attributes = module.operation.attributes
@@ -50,7 +52,7 @@ def violations(
         run_upstream(
             module.operation,
             f"tosa-attach-target{{{target}}},tosa-validate{{strict-op-spec-alignment}}",
-            verify_each=False,
+            verify_each=verify,
         )
     except ir.MLIRError as error:
         return [
