@@ -52,6 +52,7 @@ def target_of(module: ir.Module) -> Target:
             f"expected tosajit.target with a triple, a cpu and features, found an error: {error}"
         ) from None
     widths = [unit.bits for unit in instruction_set_of(target.triple).units]
-    if target.vector_bits not in widths or min(target.registers, target.l1_bytes, target.l2_bytes) < 8:
-        raise ModelError(f"tosajit.target: expected vectors of {widths} bits, 8 registers and caches, found {target}")
+    if target.vector_bits not in widths or target.registers < 8 or min(target.l1_bytes, target.l2_bytes) < 16:
+        expected = f"vectors of {widths} bits, at least 8 registers and caches of at least 16 bytes"
+        raise ModelError(f"tosajit.target: expected {expected}, found {target}")
     return target
