@@ -23,6 +23,7 @@ from tosajit.dialects.target import Target
 from tosajit.dialects.vector import effect, once, pure, scalar
 
 from .forms import Form
+from .primitives.portable import call_attributes
 
 # A rough estimate of a step's cycles, and what it decides.
 _MACS_A_CYCLE = 16
@@ -229,11 +230,7 @@ class Entry:
     def _clock(self) -> ir.Value | None:
         if not self.options.profiled:
             return None
-        none = {
-            "op_bundle_sizes": ir.DenseI32ArrayAttr.get([]),
-            "operandSegmentSizes": ir.DenseI32ArrayAttr.get([0, 0]),
-        }
-        return effect("llvm.call_intrinsic", (), [element_type(I64)], intrin="llvm.readcyclecounter", **none).result
+        return effect("llvm.call_intrinsic", (), [element_type(I64)], **call_attributes("readcyclecounter", 0)).result
 
     def _unique(self, name: str) -> str:
         """Only what an assembler takes in quotes, and with a colon, so that it is no C function's name."""

@@ -63,9 +63,8 @@ def _indices(program: Program, recipe: Recipe) -> tuple[tuple[int, ...], tuple[i
     """The tensors' indices in the TFLite file, which scripts may have spelled out. Without one, their positions."""
     counts = len(program.inputs), len(program.outputs)
     if recipe.source.kind == "tflite":
-        graphs = reader.read(recipe.source, lossless=False).subgraphs
-        signed = {signature.key: graph for graph in graphs for signature in graph.signatures}
-        graph = graphs[0] if recipe.options.signature is None else signed[recipe.options.signature]
+        model = reader.read(recipe.source, lossless=False)
+        graph = model.subgraphs[model.entry(recipe.options.signature)]
         if (len(graph.inputs), len(graph.outputs)) == counts:  # a user's pass may have changed them
             return graph.inputs, graph.outputs
     return tuple(range(counts[0])), tuple(range(counts[0], sum(counts)))

@@ -1,6 +1,5 @@
 """A subgraph made ready for one set of input shapes, and kept so that returning to those costs next to nothing."""
 
-import math
 from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
@@ -62,4 +61,4 @@ class Allocations:
 def _zeros(info: TensorInfo) -> np.ndarray:
     if info.dtype == object:
         return np.full(info.shape, b"", object)
-    return aligned_bytes(math.prod(info.shape) * info.dtype.itemsize).view(info.dtype).reshape(info.shape)
+    return aligned_bytes(info.bytes).view(info.dtype).reshape(info.shape)

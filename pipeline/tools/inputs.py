@@ -90,8 +90,7 @@ class InputReader:
     def _decode(self, content: bytes, suffix: str, position: int) -> Sequence[tuple[str | None, np.ndarray]]:
         """Raw bytes can start like anything, so they are known by their size, unless the suffix says otherwise."""
         info = self._expected[position]
-        size = math.prod(info.shape) * info.dtype.itemsize
-        if len(content) == size and not _NOT_RAW.fullmatch(suffix) and not content.startswith(b"\x93NUMPY"):
+        if len(content) == info.bytes and not _NOT_RAW.fullmatch(suffix) and not content.startswith(b"\x93NUMPY"):
             values = np.frombuffer(content, np.uint8 if info.dtype == bool else info.dtype.newbyteorder("<"))
             return [(None, values.astype(info.dtype).reshape(info.shape))]
         if content.startswith((b"\x93NUMPY", b"PK")):
@@ -102,7 +101,7 @@ class InputReader:
         if (picture := pictures.decode(content)) is None:
             found = f"{len(content):,} bytes that start with {content[:16]!r}" if content else "an empty file"
             raise InputError(
-                f"expected a .npy or .npz file, a picture or the {size:,} raw bytes of {info}, found {found}"
+                f"expected a .npy or .npz file, a picture or the {info.bytes:,} raw bytes of {info}, found {found}"
             )
         pictures.layout(info)
         if position not in self._normalizations:

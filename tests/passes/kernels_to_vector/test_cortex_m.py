@@ -9,6 +9,7 @@ import bare_metal
 import pytest
 from kernel_cases import CASES, narrow_dense
 from models import Model
+from programs import need_tools
 from reference import assert_same, litert, random
 from samples import DIGITS, ROOT
 
@@ -16,10 +17,8 @@ import tosajit
 
 
 @pytest.fixture(autouse=True)
-def need_tools():
-    if missing := bare_metal.missing_tools():
-        reason = f"{' and '.join(missing)} not found: see docs/microcontrollers.md"
-        pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
+def tools():
+    need_tools(*bare_metal.missing_tools())
 
 
 def checked(content, cpu, **options):
