@@ -20,8 +20,8 @@ NodeKey = tuple[int, int]
 
 # LLVM's stages are text. Each pattern matches one function and captures its name.
 _FUNCTIONS = {
-    "llvm": r'^define [^@\n]*@"?([^"(]+)"?\(.*\n(?:(?!\}).*\n)*+\}\n',
-    "asm": r'^"?([A-Za-z_][^"\s]*)"?:\n(?:(?!\.Lfunc_end|\t\.cfi_endproc).*\n)*+',
+    "llvm": r'^define [^@\n]*@"?([^"(]+)"?\(.*\n(?:(?!\}).*\n)*\}\n',
+    "asm": r'^"?([A-Za-z_][^"\s]*)"?:\n(?:(?!\.Lfunc_end|\t\.cfi_endproc).*\n)*',
 }
 _UNWINDING = re.compile(r"\t\.cfi_.*\n")
 
