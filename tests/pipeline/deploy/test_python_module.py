@@ -152,7 +152,8 @@ def test_a_library_for_another_machine_says_so(built):
         built(dense(), target="armv7")()
 
 
-def test_a_cpu_without_the_features_gets_an_error(tmp_path):
+def test_a_cpu_without_the_features_gets_an_error(tmp_path, monkeypatch):
+    monkeypatch.delenv("OPENBLAS_CORETYPE", raising=False)  # or NumPy would use the host's instructions
     cpu, older = ("neoverse-n2", "cortex-a76") if platform.machine() == "aarch64" else ("x86-64-v3", "Nehalem")
     need_tools(emulator := f"qemu-{platform.machine()}")
     tosajit.build(dense(), tmp_path, name="net", cpu=cpu, python=True)
