@@ -26,6 +26,7 @@ _L2_RATE_BESIDE_PRODUCTS = 20  # as timed on Ice Lake
 _L2_RATE = 32
 _CACHED_WEIGHTS_RATE = 256  # next to nothing: they stay from the strip before
 _SPILL_RATE = 16
+_L3_RATE = 12
 _MEMORY_RATE = 5
 
 # Overheads.
@@ -99,8 +100,10 @@ class Product:
         transforms = points * _TRANSFORM * (vectors_in + tiles(self.channels, self.lanes))
         weight_bytes = patch_bytes * self.channels
         from_memory = weight_bytes > 8 * target.l2_bytes
-        fetch = weight_bytes / (_MEMORY_RATE if from_memory else _L2_RATE)
-        cached = target.l2_bytes // 2 // (patch_bytes * width)
+        from_l3 = weight_bytes > 2 * target.l2_bytes and not from_memory
+        fetch = weight_bytes / (_MEMORY_RATE if from_memory else _L3_RATE if from_l3 else _L2_RATE)
+        # Each strip reads all the weights again. That costs more than a strip that has left the second cache too.
+        cached = (weight_bytes if from_l3 else target.l2_bytes // 2) // (patch_bytes * width)
         enough = tiles(max(_MOST_PATCHES_IN_A_ROW, self.tile[0] if self.tile else 0), width)
         most = min(height, max(cached, enough))
         for strip in [self.strip] if self.strip else range(max(1, most // 8), most + 1):
