@@ -108,6 +108,8 @@ class InstructionSet:
     """The feature that turns vectors of float16 into float32."""
     rescales_in_floats: str | None = None
     """The feature that fuses a float multiply-add, where there is no instruction for the high half of a product."""
+    permutes_bytes: str | None = None
+    """The feature that takes any bytes of two registers in one instruction."""
     converting_freely: tuple[str, ...] = ()
     """The CPUs that convert float16 on other pipes than those that multiply-add."""
     unused: Features = ()
@@ -149,6 +151,7 @@ X86_64 = InstructionSet(
     by_lane=False,
     converts_half="f16c",
     rescales_in_floats="fma",
+    permutes_bytes="avx512vbmi",
     converting_freely=("znver2", "znver3", "znver4", "znver5", "znver6"),
     # Loop strength reduction would take most of the time, and the addressing modes leave it 1% to gain. A core that
     # reorders gains nothing from scheduling after register allocation.

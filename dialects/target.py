@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from .elements import I32, I64, Element
+from .elements import I8, I32, I64, Element
 from .errors import InputError
 from .instruction_sets import INSTRUCTION_SETS, Dot, Features, InstructionSet
 
@@ -86,6 +86,10 @@ class Target:
         return self.instruction_set.rescales_in_floats in self.features
 
     @property
+    def permutes_bytes(self) -> bool:
+        return self.instruction_set.permutes_bytes in self.features
+
+    @property
     def essentials(self) -> Target:
         """What IR records of it. A host has dozens of features that no kernel chooses by."""
         known = self.instruction_set.features | {_FPU}
@@ -104,6 +108,10 @@ class Target:
         if self.byte_dot is Dot.VMLADAVA:  # whose group is more than a word of packed weights holds
             return Dot.MLA
         return Dot.PMADDUBSW if self.byte_dot is Dot.PMADDWD and bits < 8 else self.byte_dot
+
+    def permutes_for(self, dot: Dot) -> bool:
+        """Whether one instruction gathers the dot's groups from rows that lie side by side."""
+        return dot.operand is I8 and dot.group == 4 and self.permutes_bytes
 
     def lanes(self, element: Element) -> int:
         return max(self.vector_bits // (8 * element.bytes), 1)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from tosajit.dialects import vector
 from tosajit.dialects.instruction_sets import Dot
 from tosajit.dialects.kernel import Columns, tiles
-from tosajit.dialects.vector import Index, Memory, Vec, interleave, unravel
+from tosajit.dialects.vector import Index, Memory, Vec, concat, interleave, unravel
 
 from .code import Code, generates, tile_start
 from .epilogue import finish
@@ -33,8 +33,8 @@ def depthwise(code: Code, schedule: Columns) -> None:
         cells = _cells(code, code.operands[0] + batch * x.strides[0], padding, y, left, pixels)
         with vector.loop(tiles(code.channels, columns)) as panel:
             channel = tile_start(panel, code.channels, columns)
-            lanes = min(code.target.lanes(schedule.dot.accumulator), columns)
-            sums = [_sums(code, schedule, cells, panel, channel, start, lanes) for start in range(0, columns, lanes)]
+            starts = range(0, columns, _at_once(code, schedule.dot))
+            sums = [part for start in starts for part in _sums(code, schedule, cells, panel, channel, start)]
             finish(code, [task * width + left + i for i in range(pixels)], channel, list(zip(*sums, strict=True)))
 
 
@@ -58,28 +58,47 @@ def _cells(
     return cells
 
 
+def _at_once(code: Code, dot: Dot) -> int:
+    """The channels that are read together. Two registers hold a group's rows for two vectors of them."""
+    return code.target.sums(dot) * (2 if code.target.permutes_for(dot) else 1)
+
+
 def _sums(
-    code: Code, schedule: Columns, cells: dict[int, list[Memory]], panel: Index, channel: Index, start: int, lanes: int
-) -> list[Vec]:
-    """One vector for each pixel. Each input is loaded, used for all its taps, and done with."""
+    code: Code, schedule: Columns, cells: dict[int, list[Memory]], panel: Index, channel: Index, start: int
+) -> list[list[Vec]]:
+    """For each vector of channels, that of each pixel. Each input is loaded, used for all its taps, and done with."""
     window, dot = code.window, schedule.dot
     pixels, columns = schedule.tile
+    count = min(_at_once(code, dot), columns - start)
+    lanes = min(code.target.sums(dot), count)
+    firsts = range(start, start + count, lanes)
     groups = tiles(window.size[0], dot.group)
-    totals = [(code.operands[2] + panel * columns + start).load(lanes)] * pixels
+    totals = [[(code.operands[2] + panel * columns + first).load(lanes)] * pixels for first in firsts]
     taps = range(window.size[1])
     uses = sorted((tap * window.dilation[1] + i * window.stride[1], tap, i) for tap in taps for i in range(pixels))
+    grouped = _permuted if code.target.permutes_for(dot) else _interleaved
     for group in range(groups):
         for column, tap, i in uses:
-            rows = cells[column][group * dot.group :][: dot.group]
-            inputs = _grouped([(row + channel + start).load(lanes) for row in rows], dot, code.packing.input_offset)
-            place = ((panel * len(taps) + tap) * groups + group) * columns + start
-            weights = (code.operands[1] + place * dot.group).load(lanes * dot.group)
-            totals[i] = code.primitives.dot(dot, totals[i], inputs, weights)
+            rows = [(row + channel + start).load(count) for row in cells[column][group * dot.group :][: dot.group]]
+            inputs = grouped(code, rows, dot).split(lanes * dot.group)
+            filters = code.operands[1] + ((panel * len(taps) + tap) * groups + group) * columns * dot.group
+            for sums, part, first in zip(totals, inputs, firsts, strict=True):
+                sums[i] = code.primitives.dot(dot, sums[i], part, (filters + first * dot.group).load(part.lanes))
     return totals
 
 
-def _grouped(rows: Sequence[Vec], dot: Dot, offset: int) -> Vec:
+def _interleaved(code: Code, rows: Sequence[Vec], dot: Dot) -> Vec:
     """The weights of the rows that a group lacks are 0, so those lanes may hold anything."""
+    offset = code.packing.input_offset
     if len(rows) == 1 < dot.group:
         return converted(rows[0], dot.operand, offset).to(dot.accumulator).bitcast(dot.operand)
     return converted(interleave([*rows, *[rows[-1]] * (dot.group - len(rows))]), dot.operand, offset)
+
+
+def _permuted(code: Code, rows: Sequence[Vec], dot: Dot) -> Vec:
+    """The same, by one permute for each result, of the one or two registers that hold the rows side by side."""
+    size, count = code.target.lanes(dot.operand), rows[0].lanes
+    held = [concat(rows[first : first + size // count]) for first in range(0, len(rows), size // count)]
+    registers = [converted(each.repeat(size), dot.operand, code.packing.input_offset) for each in held]
+    order = [min(row, len(rows) - 1) * count + channel for channel in range(count) for row in range(dot.group)]
+    return concat([registers[0].shuffle(order[i : i + size], registers[-1]) for i in range(0, len(order), size)])

@@ -14,6 +14,7 @@ _FINISH_FLOAT = 0.5
 _FINISH_INTEGER = 2
 _LOAD_PARAMETERS = 3  # for each vector of a tile
 _INTERLEAVE = 0.5  # for each input vector that is read in place
+_PERMUTING = 4  # registers: two of rows and two of orders
 _FIND_CELLS = 7  # for each tile that reads in place
 
 
@@ -34,11 +35,13 @@ def row_candidates(window: Window, channels: int, dot: Dot, target: Target) -> I
 
 
 def column_candidates(window: Window, channels: int, dot: Dot, target: Target) -> Iterator[Candidate]:
-    """One vector of channels is summed at a time, so only its taps are held."""
+    """One vector of channels is summed at a time, or two by permutes, so only their taps are held."""
     height, width = window.size
     dots = tiles(height, dot.group) * width
+    taps = min(width, _MOST_HELD_TAPS)
+    held = 2 * taps + _PERMUTING if target.permutes_for(dot) else taps
     for pixels, vectors, columns, count in _tiles(window, channels, dot, target):
-        if pixels * vectors + min(width, _MOST_HELD_TAPS) < target.registers or pixels * vectors == 1:
+        if pixels * vectors + held < target.registers or pixels * vectors == 1:
             inputs = min(window.span(1, pixels), pixels * width) * height * _INTERLEAVE
             products = (pixels + 1) * dots * dot.instructions / (PIPES + 1)
             finishing = pixels * (vectors + 1 / 4) * _FINISH_INTEGER + _LOAD_PARAMETERS * vectors

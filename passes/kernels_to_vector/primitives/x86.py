@@ -80,7 +80,7 @@ class X86(Portable):
         return packed.shuffle([4 * block + part for part in range(4) for block in range(lanes // 4)]).bitcast(I8)
 
     def table_register(self, entries: Memory, x: Vec) -> Vec:
-        if self.target.lanes(I8) == 64 and self.target.has("avx512vbmi"):
+        if self.target.lanes(I8) == 64 and self.target.permutes_bytes:
             return _by_permutes(entries, x.repeat(64)).slice(0, x.lanes)
         lanes = next(lanes for lanes in (16, 32, 64) if lanes >= x.lanes)
         if not self._has_registers(8 * lanes):
