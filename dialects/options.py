@@ -26,6 +26,8 @@ class Tuning:
     winograd: bool | None = None
     in_place: bool | None = None
     """Whether an integer depthwise convolution reads its input where it lies."""
+    skip_zeros: bool | None = None
+    """Whether a float product leaves out the inputs that are 0."""
     fuse: bool = True
     """Whether its kernels may take in other layers, and be taken into theirs."""
     merge_pixels: bool = True

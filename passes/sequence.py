@@ -26,6 +26,7 @@ from .tosa_to_kernels.rescale_in_floats import RescaleInFloats
 from .tosa_to_kernels.rewrite_products import RewriteProducts
 from .tosa_to_kernels.share_heads import ShareHeads
 from .tosa_to_kernels.simplify_bodies import SimplifyBodies
+from .tosa_to_kernels.skip_zeros import SkipZeros
 from .tosa_to_kernels.to_buffers import TosaToBuffers
 from .vector_to_llvm import VectorToLlvm
 
@@ -44,6 +45,7 @@ TOSA_TO_KERNELS = (
     RescaleInFloats,
     ChooseWinograd,
     ChooseSchedules,
+    SkipZeros,
     LowerBodies,
     SimplifyBodies,
     FuseRows,

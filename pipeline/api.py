@@ -47,7 +47,7 @@ def compile(model: Model, *, backends: Sequence[str] = ("jit",), **settings: Unp
         rounding: Whose integers to give: LiteRT's `reference` kernels', as is the default, or tflite-`micro`'s.
         opt_level: 0 for plain loops, an independent and slow path; otherwise vector kernels.
         passes: What to run first: names of passes, and functions that change a module. Whatever remains follows.
-        schedule: By layer name, any of `tile`, `strip`, `winograd`, `in_place`, `fuse` and `merge_pixels`.
+        schedule: By layer, any of `tile`, `strip`, `winograd`, `in_place`, `skip_zeros`, `fuse` and `merge_pixels`.
         custom_ops: By operator, a function of NumPy arrays, or one that `tosajit.tosa.lowering` marks.
         state: Inputs to keep in the model, each with the output that is its next value. True pairs equal names, and
             another model's `state` shares its tensors.

@@ -41,5 +41,5 @@ from .computations import (
 )
 from .expressions import Expr, Rescale
 from .graph import Commit, Control, If, Kernel, KernelGraph, Statement, While
-from .schedules import Columns, Packing, Rows, Schedule, Streams, Strips, Winograd, floor_power_of_two, tiles
+from .schedules import Columns, Packing, Rows, Schedule, Sparse, Streams, Strips, Winograd, floor_power_of_two, tiles
 from .views import Shape, View

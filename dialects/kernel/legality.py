@@ -1,5 +1,7 @@
 """Whether a schedule can work for a kernel on a target. The verifier asks, and so do the passes that choose one."""
 
+import numpy as np
+
 from ..elements import F32, I8
 from ..instruction_sets import Dot
 from ..target import Target
@@ -12,6 +14,7 @@ from .schedules import (
     Columns,
     Rows,
     Schedule,
+    Sparse,
     Streams,
     Strips,
     Winograd,
@@ -26,7 +29,7 @@ _MOST_TAPS = 49  # each has code of its own
 _LARGEST_WINOGRAD_TERM = 255 * 128 * 4  # an input times a weight, of which the integer form gives four times the sum
 _COMPUTATIONS: dict[type, tuple[type, ...]] = {
     **dict.fromkeys((Rows, Columns), (Depthwise,)),
-    **dict.fromkeys((Strips, Winograd), (Matmul,)),
+    **dict.fromkeys((Strips, Sparse, Winograd), (Matmul,)),
     Streams: (Matmul, Blockwise),
 }
 
@@ -41,6 +44,8 @@ def schedule_problem(kernel: Kernel, schedule: Schedule, target: Target) -> str 
     if isinstance(schedule, Winograd) and (problem := winograd_problem(kernel, schedule.dot, schedule.patch)):
         return problem
     if isinstance(schedule, Columns) and (problem := columns_problem(kernel)):
+        return problem
+    if isinstance(schedule, Sparse) and (problem := sparse_problem(kernel)):
         return problem
     if problem := tile_problem(kernel, schedule.dot, schedule.tile, target):
         return problem
@@ -86,6 +91,14 @@ def columns_problem(kernel: Kernel) -> str | None:
     if window.cells > _MOST_TAPS or window.span(1) > _MOST_TAPS:
         return f"reading in place needs a window of at most {_MOST_TAPS} taps, which spans no more columns"
     return None
+
+
+def sparse_problem(kernel: Kernel) -> str | None:
+    """0 times an infinity is a NaN, which must not be left out."""
+    weights = kernel.operands["weights"]
+    if kernel.operands["input"].element is F32 and weights.is_constant and np.isfinite(weights.values).all():
+        return None
+    return "skipping zeros needs an input of float32, and weights that are constant and finite"
 
 
 def streams_problem(kernel: Kernel) -> str | None:

@@ -43,6 +43,11 @@ class Strips(Schedule):
 
 
 @dataclass(frozen=True)
+class Sparse(Strips):
+    """For a matmul of floats: as `Strips`, but a tile leaves out each k at which all its pixels are 0."""
+
+
+@dataclass(frozen=True)
 class Winograd(Schedule):
     """For a 3x3 matmul: as `Strips`, with patches of `patch` by `patch` outputs in place of pixels.
 
@@ -85,7 +90,7 @@ def panel_width(dot: Dot, target: Target) -> int:
     return max(target.lanes(dot.accumulator), 8)
 
 
-SCHEDULES = (Rows, Columns, Strips, Winograd, Streams)
+SCHEDULES = (Rows, Columns, Strips, Sparse, Winograd, Streams)
 
 
 @dataclass(frozen=True)
@@ -101,6 +106,8 @@ class Packing:
     """Whether the weights are only known then, and so have kept their layout."""
     weight_offset: int = 0
     """Added to each weight as it is read."""
+    window_factor: int = 0
+    """Taken from each weight to make it fit a byte. Each result gains the sum of its window's inputs times this."""
     widens_panel: bool = False
     """Whether a panel of narrow weights is first copied to scratch in the dot's type, once for all its tiles."""
     repairs: bool = False

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from tosajit.dialects.elements import Element
-from tosajit.dialects.kernel import Computation, Expr, Kernel, Packing, Ref, Schedule, View, Winograd
+from tosajit.dialects.kernel import Computation, Expr, Kernel, Packing, Ref, Schedule, Sparse, View, Winograd
 
 
 class BodyOp(NamedTuple):
@@ -46,7 +46,7 @@ class Form:
     def name(self) -> str:
         """Such as `matmul_i8_pmaddwd_6x16_3fa9c1`."""
         schedule = self.schedule
-        kind = "winograd" if isinstance(schedule, Winograd) else self.computation.name
+        kind = type(schedule).__name__.lower() if isinstance(schedule, Sparse | Winograd) else self.computation.name
         tile = f"_{schedule.dot}_{schedule.tile[0]}x{schedule.tile[1]}" if schedule else ""
         return f"{kind}_{self.views[0].element}{tile}_{self.digest[:6]}"
 

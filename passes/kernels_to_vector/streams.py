@@ -14,9 +14,7 @@ from .body import checked
 from .code import Code, generates, tile_start
 from .epilogue import finish
 from .scratch import copy, fill
-from .tile import Tile
-
-_CACHE_LINE = 64
+from .tile import CACHE_LINE, Tile
 
 # Operands, by their place.
 _BIAS = 2
@@ -173,10 +171,10 @@ class _Product:
 
     def _prefetch(self, turn: Index) -> None:
         """Memory serves two streams faster than one or four. Scales are a stream too."""
-        streams = 1 if self._is_scaled or self.share <= self._turns * _CACHE_LINE else 2
+        streams = 1 if self._is_scaled or self.share <= self._turns * CACHE_LINE else 2
         stride = tiles(self.share, streams * self._turns)
         for stream in range(streams):
-            for line in range(0, stride, _CACHE_LINE):
+            for line in range(0, stride, CACHE_LINE):
                 (self.ahead + (turn + stream * self._turns) * stride + line).prefetch()
 
     def _columns(self, word: Index, field: int, column: int) -> Vec:

@@ -13,6 +13,8 @@ from tosajit.dialects.vector import Index, Memory, Vec, concat
 from .code import Code
 from .scratch import converted
 
+CACHE_LINE = 64
+
 
 @dataclass(frozen=True)
 class Ahead:
@@ -70,13 +72,13 @@ class Tile:
             if ahead:
                 (ahead.start + index * ahead.stride).prefetch()
             for part in range(self.unroll):
-                load = partial(self._weights, weights + (k + part * group) * self.columns)
+                load = partial(self.weights_at, weights + (k + part * group) * self.columns)
                 totals = self.add_group(totals, [row + k for row in rows], load, part)
             return totals
 
         return vector.fold(0, groups // self.unroll, totals, turn)
 
-    def _weights(self, weights: Memory, column: int) -> Vec:
+    def weights_at(self, weights: Memory, column: int) -> Vec:
         size = self.columns * self.dot.group // self.across
         both = 2 if self.dot is Dot.SMLAL and column | 1 < self.across else 1  # it reads half a register
         place = weights + column * size

@@ -9,6 +9,7 @@ from tosajit.dialects.kernel.expressions import Range
 from tosajit.dialects.target import Target
 
 _SHORTEST_PAIRED_RUN = 16
+_SHORTEST_SUMMED_RUN = 16  # one vector
 
 
 def zero_points(kernel: Kernel) -> tuple[int, int]:
@@ -72,12 +73,20 @@ def _narrowest_dot(kernel: Kernel, target: Target) -> Dot:
     if x.element is not I8:
         least, most = sum_range(kernel) or x.element.bounds
         return target.word_dot if max(-least, most) < 1 << 31 else Dot.MUL64
-    if target.byte_dot is target.word_dot or not _fit_a_byte(centred_weights(kernel)):
+    if target.byte_dot is target.word_dot:
+        return target.word_dot
+    length = kernel.window.runs(x.shape[3])[1]
+    sums_windows = not is_depthwise and not target.small_memory and length >= _SHORTEST_SUMMED_RUN
+    if (factor := excess(centred_weights(kernel))) is None or (factor and not sums_windows):
         return target.word_dot
     # A 2 x 2 primitive wastes half its work on an odd row, and more on short runs.
-    unpaired = kernel.window.pixels in (1, 3) or kernel.window.runs(x.shape[3])[1] < _SHORTEST_PAIRED_RUN
+    unpaired = kernel.window.pixels in (1, 3) or length < _SHORTEST_PAIRED_RUN
     return target.byte_dot.for_one_row if unpaired else target.byte_dot
 
 
-def _fit_a_byte(weights: np.ndarray) -> bool:
-    return weights.dtype == np.int8 or bool(weights.min() >= -128 and weights.max() <= 127)
+def excess(weights: np.ndarray) -> int | None:
+    """What to take from weights so that they fit a byte, as uint8 ones less their zero point need, or else None."""
+    if weights.dtype == np.int8:
+        return 0
+    low, high = min(int(weights.min()), 0), max(int(weights.max()), 0)  # 0 pads them
+    return max(high - 127, 0) + min(low + 128, 0) if high - low <= 255 else None

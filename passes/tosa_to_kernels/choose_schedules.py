@@ -84,9 +84,10 @@ def _nested(kernel: Kernel) -> Kernel:
 
 
 def _depthwise(kernel: Kernel, target: Target, tuning: Tuning) -> Rows | Columns:
-    """Reading in place pays where a dot takes two taps, and a column has that many."""
+    """Reading in place pays where a column fills most of a dot, and its taps are cheap to interleave."""
     dot = choose_dot(kernel, target)
-    pays = dot.group == 2 <= kernel.window.size[0] and not columns_problem(kernel)
+    interleaves = dot.group == 2 or target.permutes_for(dot)
+    pays = interleaves and 2 * kernel.window.size[0] > dot.group and not columns_problem(kernel)
     in_place = pays if tuning.in_place is None else tuning.in_place
     candidates = column_candidates if in_place else small_row_candidates if target.small_memory else row_candidates
     tile = tuning.tile or min(candidates(kernel.window, kernel.channels, dot, target)).tile
@@ -119,6 +120,9 @@ def _require_tunable(graph: KernelGraph, layer: str, tuning: Tuning) -> None:
     elif tuning.in_place:
         needs = "a depthwise input in place"
         able = [kernel for kernel in kernels if isinstance(kernel.computation, Depthwise)]
+    elif tuning.skip_zeros:
+        needs = "zeros skipped"
+        able = [kernel for kernel in kernels if isinstance(kernel.computation, Matmul) and not kernel.schedule]
     elif tuning.strip is not None:
         needs = "a strip"
         able = [kernel for kernel in kernels if isinstance(kernel.computation, Matmul | Blockwise)]
@@ -129,7 +133,7 @@ def _require_tunable(graph: KernelGraph, layer: str, tuning: Tuning) -> None:
     if layer not in known:
         nearest = difflib.get_close_matches(layer, known, cutoff=0)
         raise InputError(f"schedule: expected a layer that has a kernel, such as {', '.join(nearest)}; found {layer!r}")
-    asks = tuning.winograd or tuning.in_place or tuning.tile or tuning.strip is not None
+    asks = tuning.winograd or tuning.in_place or tuning.skip_zeros or tuning.tile or tuning.strip is not None
     if asks and not any(kernel in able for kernel in owned):
         others = difflib.get_close_matches(layer, list(dict.fromkeys(kernel.owner for kernel in able)), cutoff=0)
         advice = f"as {', '.join(others)} can" if others else "and no layer here can"

@@ -38,7 +38,7 @@ class ChooseWinograd(KernelPass):
             nonlocal transformed
             tuning = options.tuning(kernel.owner)
             has_room = transformed < self.most_weights and not graph.target.small_memory
-            is_allowed = has_room if tuning.winograd is None else tuning.winograd
+            is_allowed = has_room and not tuning.skip_zeros if tuning.winograd is None else tuning.winograd
             if not is_allowed or not isinstance(kernel.computation, Matmul) or kernel.schedule:
                 return kernel
             if schedule := _schedule(kernel, graph.target, options.threaded, tuning):

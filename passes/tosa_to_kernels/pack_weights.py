@@ -30,7 +30,7 @@ from tosajit.dialects.options import Options
 from tosajit.dialects.target import Target
 from tosajit.passes.base import KernelPass
 
-from .arithmetic import bias_of, centred_weights, choose_dot, zero_points
+from .arithmetic import bias_of, centred_weights, choose_dot, excess, zero_points
 from .streams import bits_of, cut_panels, in_panels, pack_streams, table_bits
 from .tuning import refuse
 
@@ -92,6 +92,9 @@ class PackWeights(KernelPass):
         rows, columns = schedule.tile
         runs, length = window.runs(x.shape[3])
         if weights is not None:
+            if dot.operand is I8 and (factor := excess(weights)):
+                weights = weights - factor
+                packing = replace(packing, window_factor=factor)
             element, offset = _storage(weights, dot, window.pixels, target) if self.narrow else (dot.operand, 0)
             stored = _stored(_pack(weights, runs, schedule), element, offset, stored)
             packing = replace(packing, weight_offset=offset)
@@ -243,8 +246,7 @@ def _narrowest(weights: np.ndarray, dot: Dot, target: Target) -> tuple[Element, 
     """Their type in memory, and what is then added to them: uint8 weights less their zero point fit only if moved."""
     if dot is Dot.FMA:
         return F16 if target.converts_half and _fit_half(weights) else F32, 0
-    low, high = min(int(weights.min()), 0), max(int(weights.max()), 0)  # 0 pads them
-    return (I8, max(high - 127, 0) + min(low + 128, 0)) if high - low <= 255 else (dot.operand, 0)
+    return (dot.operand, 0) if (offset := excess(weights)) is None else (I8, offset)
 
 
 def _fit_half(weights: np.ndarray) -> bool:

@@ -30,6 +30,16 @@ def test_operands_wider_than_a_byte(cpu, format):
         assert_matches(CASES[case](format, 21), target=tiled_like(cpu))
 
 
+@pytest.mark.parametrize("cpu", ["alderlake", "icelake-server", "cortex-a76", "neoverse-n2"])
+def test_uint8_weights_take_bytes_where_a_window_is_long_enough_to_sum(cpu):
+    for size, summed in ((14, False), (15, True), (16, True), (63, True), (330, True)):
+        model = CASES["pointwise"]("uint8", size)
+        assert bool(re.search(r"window_factor = -?[1-9]", str(tosajit.lower(model, "kernels", cpu=cpu)))) == summed
+        assert_matches(model, target=tiled_like(cpu))
+    for case in ("winograd", "one_row", "many_rows"):
+        assert_matches(CASES[case]("uint8", 37), target=tiled_like(cpu), threads=2)
+
+
 @pytest.mark.parametrize(("cpu", "widened"), [("haswell", True), ("x86-64-v4", True), ("znver3", False)])
 def test_float16_panels_are_widened_once_where_converting_competes_with_multiplying(cpu, widened):
     for model in (CASES["pointwise"]("float16", 203), CASES["valid"]("float16", 2101)):
@@ -71,7 +81,10 @@ def test_other_kernels(cpu, format):
         ("x86-64-v4", "activation", "int8", r"vpshufb\s.*zmm"),
         ("icelake-server", "pointwise", "int8", r"vpdpbusd\s.*zmm"),
         ("icelake-server", "depthwise", "int8", r"vpdpbusd\s.*zmm"),
-        ("icelake-server", "pointwise", "uint8", r"vpdpwssd\s.*zmm"),
+        ("icelake-server", "pointwise", "uint8", r"vpdpbusd\s.*zmm"),
+        ("icelake-server", "pointwise", "int16", r"vpdpwssd\s.*zmm"),
+        ("icelake-server", "depthwise", "int8", r"vperm[it]?2?b\s.*zmm"),
+        ("cortex-a76", "pointwise", "uint8", r"sdot\s"),
         ("icelake-server", "activation", "int8", r"vperm[it]2b\s.*zmm"),
         ("znver5", "pointwise", "int8", r"vpdpbusd\s.*zmm"),
         ("cortex-a53", "pointwise", "float32", r"fmla\s.*\.s\["),
