@@ -8,9 +8,9 @@ from ..target import Target
 from .computations import Blockwise, Depthwise, Matmul
 from .graph import Kernel
 from .schedules import (
+    PATCHES,
     SPAN,
     WIDTHS,
-    WINOGRAD_POINTS,
     Columns,
     Rows,
     Schedule,
@@ -129,12 +129,18 @@ def winograd_problem(kernel: Kernel, dot: Dot, patch: int) -> str | None:
         return "Winograd's method needs constant weights, and an input of float32 or of 8 bits"
     if x.element is I8 and (depth % dot.group or 9 * depth * _LARGEST_WINOGRAD_TERM >= 1 << 31):
         return f"Winograd's method needs input channels in groups of {dot.group} whose sums fit 32 bits, found {depth}"
-    patches = list(WINOGRAD_POINTS) if x.element is F32 else [2]
-    if patch not in patches or patch > min(window.outputs):
-        return (
-            f"Winograd's method needs a patch of {' or '.join(map(str, patches))} that fits the output, found {patch}"
-        )
+    if patch not in PATCHES or patch > min(window.outputs):
+        return f"Winograd's method needs a patch of 2 or 4 that fits the output, found {patch}"
+    if x.element is I8 and patch == 4 and not kernel.packing and not _fits_large_patches(kernel):
+        return "a patch of 4 needs weights that fit 16 bits once transformed, and sums that fit 26"
     return None
+
+
+def _fits_large_patches(kernel: Kernel) -> bool:
+    """Their integer form makes a weight up to 144 times as large, and a sum 9 * 64 times, of which the 9 is undone."""
+    assert isinstance(kernel.computation, Matmul)
+    sizes = np.abs(kernel.operands["weights"].values[0].astype(np.int16) - kernel.computation.zero_points[1])
+    return 144 * int(sizes.max()) < 1 << 15 and 64 * 128 * int(sizes.sum(0).max()) < 1 << 31
 
 
 def _strip_problem(kernel: Kernel, schedule: Strips | Winograd) -> str | None:

@@ -58,9 +58,26 @@ class Winograd(Schedule):
     unroll: int
     patch: int
 
+    @property
+    def transform(self) -> "Transform":
+        return (_FLOAT_TRANSFORMS if self.dot is Dot.FMA else _INTEGER_TRANSFORMS)[self.patch]
 
-WINOGRAD_POINTS = {2: (1.0,), 4: (0.625, 1.5)}
-"""By patch, with their negatives, 0 and infinity. Points either side of 1 keep the float error lowest."""
+
+@dataclass(frozen=True)
+class Transform:
+    """The numbers of Winograd's method along one axis."""
+
+    points: tuple[float, ...]
+    """With their negatives, 0 and infinity."""
+    scale: int = 1
+    """Of the filter's values, so that none is a fraction. The sums come out times its square, modulo 2^32."""
+    late: int = 1
+    """The part of that scale which infinity gets only after the product, so that its weights fit 16 bits."""
+
+
+PATCHES = (2, 4)
+_FLOAT_TRANSFORMS = {2: Transform((1,)), 4: Transform((0.625, 1.5))}  # points either side of 1 keep the error lowest
+_INTEGER_TRANSFORMS = {2: Transform((1,), 2), 4: Transform((1, 2), 24, 4)}
 
 
 @dataclass(frozen=True)

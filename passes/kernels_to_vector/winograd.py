@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from tosajit.dialects import vector
 from tosajit.dialects.elements import Element
 from tosajit.dialects.kernel import Winograd, tiles
-from tosajit.dialects.kernel.schedules import WINOGRAD_POINTS
+from tosajit.dialects.kernel.schedules import Transform
 from tosajit.dialects.vector import Index, Memory, Vec, unravel
 
 from .code import Code, generates, tile_start, vectors
@@ -41,11 +41,11 @@ class _Planes:
         return self.memory + point * self.pitch
 
 
-def _to_points(d: Sequence[Vec]) -> list[Vec]:
+def _to_points(transform: Transform, d: Sequence[Vec]) -> list[Vec]:
     """For each point, the inputs times the coefficients of the polynomial that vanishes at the other points."""
     if len(d) == 4:
         return [d[2] - d[0], d[2] + d[1], d[2] - d[1], d[3] - d[1]]
-    a, b = WINOGRAD_POINTS[4]
+    a, b = transform.points
     ends = [d[i].fma(a * a * b * b, d[i + 2].fma(-a * a - b * b, d[i + 4])) for i in (0, 1)]
     pairs = []
     for point, other in ((a, b), (b, a)):
@@ -54,18 +54,27 @@ def _to_points(d: Sequence[Vec]) -> list[Vec]:
     return [ends[0], *pairs, ends[1]]
 
 
-def _from_points(m: Sequence[Vec]) -> list[Vec]:
+def _from_points(transform: Transform, m: Sequence[Vec]) -> list[Vec]:
     """Output i is the sum of each product times its point to the power i."""
     if len(m) == 4:
         return [m[0] + m[1] + m[2], m[1] - m[2] + m[3]]
-    a, b = WINOGRAD_POINTS[4]
+    a, b = transform.points
     even, odd = (m[1] + m[2], m[3] + m[4]), (m[1] - m[2], m[3] - m[4])
     return [
         m[0] + even[0] + even[1],
         odd[0].fma(a, odd[1] * b),
         even[0].fma(a**2, even[1] * b**2),
-        odd[0].fma(a**3, odd[1].fma(b**3, m[5])),
+        odd[0].fma(a**3, odd[1].fma(b**3, m[5] * transform.late)),
     ]
+
+
+def _unscaled(transform: Transform, total: Vec) -> Vec:
+    """An exact division: by the odd part of the factor through its inverse, and by the rest with a shift."""
+    if total.is_float:
+        return total
+    factor = transform.scale**2
+    even = factor & -factor
+    return total * pow(factor // even, -1, 1 << 32) >> even.bit_length() - 1
 
 
 @generates(Winograd)
@@ -93,7 +102,7 @@ def winograd(code: Code, schedule: Winograd) -> None:
                 copy_rows(code, image, rows, top + row * patch, side, width + 2, down * patch + 2)
                 with vector.loop(across) as column:
                     corner = rows + tile_start(column, width, patch) * depth
-                    _evaluate(code, corner, inputs + (row * across + column) * depth)
+                    _evaluate(code, schedule.transform, corner, inputs + (row * across + column) * depth)
 
         vector.branch(vector.either(panel.equals(0), task.equals(code.origin)), evaluate_strip)
 
@@ -111,39 +120,41 @@ def winograd(code: Code, schedule: Winograd) -> None:
             y = top + row * patch
             pixel = (batch * height + y) * width + tile_start(column, width, patch)
             inside = (height - y).at_most(patch) if height % patch else Index.of(patch)
-            _interpolate(code, tile, products + (row * across + column) * tile.columns, pixel, inside, panel)
+            points = products + (row * across + column) * tile.columns
+            _interpolate(tile, schedule.transform, points, pixel, inside, panel)
 
 
-def _evaluate(code: Code, corner: Memory, points: _Planes) -> None:
+def _evaluate(code: Code, transform: Transform, corner: Memory, points: _Planes) -> None:
     """One patch of the copied rows: down each column, and then along each row."""
     side, depth = points.side, code.views[0].shape[3]
     down = (code.window.outputs[1] + 2) * depth
     with vectors(depth, code.target.lanes(corner.element)) as (channel, lanes):
         columns = [
-            _to_points([(corner + channel + (i * down + j * depth)).load(lanes) for i in range(side)])
+            _to_points(transform, [(corner + channel + (i * down + j * depth)).load(lanes) for i in range(side)])
             for j in range(side)
         ]
         for i in range(side):
-            for j, value in enumerate(_to_points([column[i] for column in columns])):
+            for j, value in enumerate(_to_points(transform, [column[i] for column in columns])):
                 (points.at(i * side + j) + channel).store(value)
 
 
-def _interpolate(code: Code, tile: Tile, points: _Planes, pixel: Index, rows: Index, panel: Index) -> None:
+def _interpolate(tile: Tile, transform: Transform, points: _Planes, pixel: Index, rows: Index, panel: Index) -> None:
     """Down each column of points, in place, and then along each of the patch's `rows` that is inside the image."""
-    side = points.side
+    code, side = tile.code, points.side
     starts = range(0, tile.columns, tile.lanes)
     with vector.loop(side) as j:
         for start in starts:
             places = [points.at(j + i * side) + start for i in range(side)]
-            for place, value in zip(places, _from_points([place.load(tile.lanes) for place in places]), strict=False):
+            values = _from_points(transform, [place.load(tile.lanes) for place in places])
+            for place, value in zip(places, values, strict=False):
                 place.store(value)
     with vector.loop(rows) as i:
         biases = code.operands[2] + panel * tile.columns
         results = []
         for start in starts:
             bias = (biases + start).load(tile.lanes)
-            sums = _from_points([(points.at(i * side + j) + start).load(tile.lanes) for j in range(side)])
-            results.append([(total if total.is_float else total >> 2) + bias for total in sums])
+            sums = _from_points(transform, [(points.at(i * side + j) + start).load(tile.lanes) for j in range(side)])
+            results.append([_unscaled(transform, total) + bias for total in sums])
         channel = tile_start(panel, code.channels, tile.columns)
         first = pixel + i * code.window.outputs[1]
         spoilt = any_not_finite([total for column in results for total in column]) if code.packing.repairs else None

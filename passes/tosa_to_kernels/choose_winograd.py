@@ -1,7 +1,7 @@
 """The pass `choose-winograd`.
 
-For integers the 2x2 form is exact: doubling the filter transform along each axis leaves only integers, which fit
-16 bits, and gives four times the sum.
+For integers it is exact. The filter's transform is scaled until it has no fraction, which gives 4 times the sum with
+patches of 2x2, and 576 times with 4x4. That may wrap around, but the odd factor 9 has an inverse modulo 2^32.
 """
 
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from tosajit.dialects.elements import F32
 from tosajit.dialects.instruction_sets import Dot
 from tosajit.dialects.kernel import Kernel, KernelGraph, Matmul, Winograd
 from tosajit.dialects.kernel.legality import schedule_problem, winograd_problem
-from tosajit.dialects.kernel.schedules import WINOGRAD_POINTS
+from tosajit.dialects.kernel.schedules import PATCHES
 from tosajit.dialects.options import Options, Tuning
 from tosajit.dialects.target import Target
 from tosajit.passes.base import KernelPass
@@ -52,7 +52,7 @@ def _schedule(kernel: Kernel, target: Target, threaded: bool, tuning: Tuning) ->
     """Unless the user insists, None where the method cannot work or does not pay."""
     x = kernel.operands["input"]
     dot = Dot.FMA if x.element is F32 else target.word_dot
-    problems = {patch: winograd_problem(kernel, dot, patch) for patch in WINOGRAD_POINTS}
+    problems = {patch: winograd_problem(kernel, dot, patch) for patch in PATCHES}
     if all(problems.values()):
         refuse(kernel, problems[min(problems)] if tuning.winograd else None)
         return None

@@ -24,7 +24,7 @@ from tosajit.dialects.kernel import (
     Weighted,
     Winograd,
 )
-from tosajit.dialects.kernel.schedules import WINOGRAD_POINTS, panel_width
+from tosajit.dialects.kernel.schedules import panel_width
 from tosajit.dialects.limits import spend_briefly
 from tosajit.dialects.options import Options
 from tosajit.dialects.target import Target
@@ -193,10 +193,12 @@ def _narrowest_floats(values: np.ndarray, source: Ref, target: Target) -> Ref:
 
 def _for_winograd(kernel: Kernel, schedule: Winograd, weights: np.ndarray, packing: Packing) -> tuple[Ref, Packing]:
     """Each weight becomes the filter's value at a point, over Lagrange's denominator there. At infinity that is its
-    last tap. Integers are doubled along each axis, which leaves no fraction."""
-    points = [0.0, *(sign * point for point in WINOGRAD_POINTS[schedule.patch] for sign in (1, -1))]
-    matrix = [[p**tap / math.prod(p - q for q in points if q != p) for tap in range(3)] for p in points] + [[0, 0, 1]]
-    both_axes = np.kron(matrix, matrix) * (1 if schedule.dot is Dot.FMA else 4)
+    last tap."""
+    transform = schedule.transform
+    points = [0.0, *(sign * point for point in transform.points for sign in (1, -1))]
+    finite = [[p**tap / math.prod(p - q for q in points if q != p) for tap in range(3)] for p in points]
+    matrix = np.array([*finite, [0, 0, 1 / transform.late]]) * transform.scale
+    both_axes = np.kron(matrix, matrix)
     transformed = both_axes.astype(np.float32) @ weights.reshape(9, -1).astype(np.float32)
     packed = _pack(transformed.reshape(1, -1, kernel.channels), len(both_axes), schedule)
     stored = Ref.constant(packed.copy(), schedule.dot.operand, kernel.operands["weights"].buffer.layers)
