@@ -29,6 +29,7 @@ def matmul(code: Code, schedule: Strips) -> None:
     run_size = groups * dot.group * tile.columns
     counts = [batches, tiles(height, schedule.strip), tiles(code.channels, tile.columns)]
     is_short = runs * groups * tile.rows * tile.across <= _MOST_UNROLLED_DOTS
+    is_far = weights.extent[1] * weights.element.bytes > code.target.l2_bytes
     unrolled_runs = runs if code.target.small_memory and is_short else 1
 
     with code.tasks(counts[0] * counts[1] * counts[2]) as task:
@@ -54,7 +55,7 @@ def matmul(code: Code, schedule: Strips) -> None:
             def add_run(run: Index, totals: list[Vec]) -> list[Vec]:
                 rows = [corner + strip.shift(run) for corner in corners]
                 if live:
-                    following = stored + (runs + run) * run_size if ahead else None
+                    following = stored + (runs + run) * run_size if ahead and is_far else None
                     return live.multiply(index, run, totals, rows, filters + run * run_size, following)
                 here = ahead and Ahead(ahead.start + run * (groups // tile.unroll * ahead.stride), ahead.stride)
                 return tile.multiply(totals, rows, filters + run * run_size, groups, here)

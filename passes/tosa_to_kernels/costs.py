@@ -43,6 +43,7 @@ _MOST_ROWS = 8  # each may need an address register
 _MOST_VECTORS = 12
 _WHOLE_RUN = 3  # groups that need no loop
 _WHOLE_FLOAT_RUN = 9  # likewise, where a loop could not be unrolled by two
+_FEW_REGISTERS = 16  # there, LLVM would spill the inputs that the overlapping windows of such a run share
 _MOST_PATCHES_IN_A_ROW = 12
 
 
@@ -99,7 +100,7 @@ class Product:
         vectors_in = tiles(self.depth, target.lanes(dot.operand))
         transforms = points * _TRANSFORM * (vectors_in + tiles(self.channels, self.lanes))
         weight_bytes = patch_bytes * self.channels
-        from_memory = weight_bytes > 8 * target.l2_bytes
+        from_memory = weight_bytes > 12 * target.l2_bytes
         from_l3 = weight_bytes > 2 * target.l2_bytes and not from_memory
         fetch = weight_bytes / (_MEMORY_RATE if from_memory else _L3_RATE if from_l3 else _L2_RATE)
         # Each strip reads all the weights again. That costs more than a strip that has left the second cache too.
@@ -122,9 +123,10 @@ class Product:
     def unroll(self, length: int, rows: int) -> int:
         """The groups of a run of this length to take in one turn of the inner loop. By lane, they are one load."""
         groups = tiles(length, self.dot.group)
+        is_odd_float = self.dot is Dot.FMA and groups % 2
         if self.target.by_lane:
             most = self.target.lanes(self.dot.operand) // self.dot.group
-        elif groups <= (_WHOLE_FLOAT_RUN if self.dot is Dot.FMA and groups % 2 else _WHOLE_RUN):
+        elif groups <= (_WHOLE_FLOAT_RUN if is_odd_float and self.target.registers > _FEW_REGISTERS else _WHOLE_RUN):
             most = groups
         else:
             most = 4 if rows == 1 else 2
