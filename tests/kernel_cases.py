@@ -17,7 +17,7 @@ def tiled_like(cpu):
     )
 
 
-def _convolution(
+def convolution(
     format, n, kernel, depth, stride=1, padding="SAME", dilation=1, residual=False, height=5, channels=None
 ):
     m, rng = Model(), np.random.default_rng(n)
@@ -87,13 +87,13 @@ def _widened(operator, format, shape, operands):
 _POOL = {"filter_height": 3, "filter_width": 3, "stride_h": 2, "stride_w": 2, "padding": "SAME"}
 
 CASES = {
-    "pointwise": lambda f, n: _convolution(f, n, 1, n + 1),
-    "first_layer": lambda f, n: _convolution(f, n, 3, 3, stride=2),
-    "valid": lambda f, n: _convolution(f, n, 2, 4, padding="VALID"),
-    "few_channels": lambda f, n: _convolution(f, n % 4 + 13 * (n % 2) + 1, 7, 6, height=2, channels=n % 3 + 1),
-    "dilated": lambda f, n: _convolution(f, n, 3, 5, dilation=2),
-    "winograd": lambda f, n: _convolution(f, n + 16, 3, 32, height=9),
-    "residual": lambda f, n: _convolution(f, n, 1, n, residual=True),
+    "pointwise": lambda f, n: convolution(f, n, 1, n + 1),
+    "first_layer": lambda f, n: convolution(f, n, 3, 3, stride=2),
+    "valid": lambda f, n: convolution(f, n, 2, 4, padding="VALID"),
+    "few_channels": lambda f, n: convolution(f, n % 4 + 13 * (n % 2) + 1, 7, 6, height=2, channels=n % 3 + 1),
+    "dilated": lambda f, n: convolution(f, n, 3, 5, dilation=2),
+    "winograd": lambda f, n: convolution(f, n + 16, 3, 32, height=9),
+    "residual": lambda f, n: convolution(f, n, 1, n, residual=True),
     "depthwise": lambda f, n: _depthwise(f, n, 3),
     "depthwise_strided": lambda f, n: _depthwise(f, n, 5, stride=2),
     "depthwise_dilated": lambda f, n: _depthwise(f, n, 3, dilation=9),

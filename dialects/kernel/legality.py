@@ -123,14 +123,14 @@ def _panel_problem(kernel: Kernel, schedule: Streams, target: Target) -> str | N
 def winograd_problem(kernel: Kernel, dot: Dot, patch: int) -> str | None:
     window, x = kernel.window, kernel.operands["input"]
     depth = x.shape[3]
-    if (window.size, window.stride, window.dilation) != ((3, 3), (1, 1), (1, 1)):
-        return "Winograd's method needs a window of 3x3, with no stride and no dilation"
+    if window.size != (3, 3) or window.stride not in ((1, 1), (2, 2)) or window.dilation != (1, 1):
+        return "Winograd's method needs a window of 3x3, with a stride of 1 or 2 and no dilation"
     if not kernel.operands["weights"].is_constant or x.element not in (F32, I8):
         return "Winograd's method needs constant weights, and an input of float32 or of 8 bits"
     if x.element is I8 and (depth % dot.group or 9 * depth * _LARGEST_WINOGRAD_TERM >= 1 << 31):
         return f"Winograd's method needs input channels in groups of {dot.group} whose sums fit 32 bits, found {depth}"
-    if patch not in PATCHES or patch > min(window.outputs):
-        return f"Winograd's method needs a patch of 2 or 4 that fits the output, found {patch}"
+    if patch not in PATCHES or patch * window.stride[0] > max(PATCHES) or patch > min(window.outputs):
+        return f"Winograd's method needs a patch that fits the output, of 2 or with stride 1 of 4, found {patch}"
     if x.element is I8 and patch == 4 and not kernel.packing and not _fits_large_patches(kernel):
         return "a patch of 4 needs weights that fit 16 bits once transformed, and sums that fit 26"
     return None

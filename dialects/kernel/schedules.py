@@ -51,7 +51,7 @@ class Sparse(Strips):
 class Winograd(Schedule):
     """For a 3x3 matmul: as `Strips`, with patches of `patch` by `patch` outputs in place of pixels.
 
-    The packed weights have a run for each of the (patch + 2)^2 points.
+    The packed weights have a run for each point. There are as many points as inputs under a patch.
     """
 
     strip: int

@@ -336,7 +336,7 @@ def _packed_shapes(kernel: Kernel) -> dict[str, Shape]:
         }
     elif isinstance(schedule, Winograd):
         shapes = {
-            "weights": (1, panels, (schedule.patch + 2) ** 2, depth // group, columns, group),
+            "weights": (1, panels, window.span(0, schedule.patch) ** 2, depth // group, columns, group),
             "bias": (1, panels, columns),
         }
     else:

@@ -2,6 +2,9 @@
 
 A patch of input is evaluated at a few points, each point is one matrix product over the channels, and the products
 are interpolated back. The points are 0, pairs of opposite sign, and infinity.
+
+With stride 2, the outer taps are a filter of two over the even inputs, which takes three products for two outputs.
+The middle tap meets the odd inputs as they are.
 """
 
 from collections.abc import Sequence
@@ -45,6 +48,8 @@ def _to_points(transform: Transform, d: Sequence[Vec]) -> list[Vec]:
     """For each point, the inputs times the coefficients of the polynomial that vanishes at the other points."""
     if len(d) == 4:
         return [d[2] - d[0], d[2] + d[1], d[2] - d[1], d[3] - d[1]]
+    if len(d) == 5:
+        return [d[0] - d[2], d[2], d[4] - d[2], d[1], d[3]]
     a, b = transform.points
     ends = [d[i].fma(a * a * b * b, d[i + 2].fma(-a * a - b * b, d[i + 4])) for i in (0, 1)]
     pairs = []
@@ -58,6 +63,8 @@ def _from_points(transform: Transform, m: Sequence[Vec]) -> list[Vec]:
     """Output i is the sum of each product times its point to the power i."""
     if len(m) == 4:
         return [m[0] + m[1] + m[2], m[1] - m[2] + m[3]]
+    if len(m) == 5:
+        return [m[0] + m[1] + m[3], m[1] + m[2] + m[4]]
     a, b = transform.points
     even, odd = (m[1] + m[2], m[3] + m[4]), (m[1] - m[2], m[3] - m[4])
     return [
@@ -84,11 +91,11 @@ def winograd(code: Code, schedule: Winograd) -> None:
     batches, _, _, depth = x.shape
     height, width = code.window.outputs
     down, across = tiles(height, patch), tiles(width, patch)
-    side = patch + 2
+    side, cells, stride = code.window.span(0, patch), code.window.span(1, width), code.window.stride[0]
     patches = schedule.strip * across
     tile = Tile(code, dot, *schedule.tile, schedule.unroll)
     counts = [batches, tiles(down, schedule.strip), tiles(code.channels, tile.columns)]
-    rows = code.scratch(dot.operand, side * (width + 2) * depth)
+    rows = code.scratch(dot.operand, side * cells * depth)
     inputs = _Planes.new(code, dot.operand, side, patches * depth)
     products = _Planes.new(code, dot.accumulator, side, patches * tile.columns)
 
@@ -99,9 +106,11 @@ def winograd(code: Code, schedule: Winograd) -> None:
         def evaluate_strip() -> None:
             with vector.loop(schedule.strip) as row:
                 image = code.operands[0] + batch * x.strides[0]
-                copy_rows(code, image, rows, top + row * patch, side, width + 2, down * patch + 2)
+                copy_rows(
+                    code, image, rows, (top + row * patch) * stride, side, cells, code.window.span(0, down * patch)
+                )
                 with vector.loop(across) as column:
-                    corner = rows + tile_start(column, width, patch) * depth
+                    corner = rows + tile_start(column, width, patch) * stride * depth
                     _evaluate(code, schedule.transform, corner, inputs + (row * across + column) * depth)
 
         vector.branch(vector.either(panel.equals(0), task.equals(code.origin)), evaluate_strip)
@@ -127,7 +136,7 @@ def winograd(code: Code, schedule: Winograd) -> None:
 def _evaluate(code: Code, transform: Transform, corner: Memory, points: _Planes) -> None:
     """One patch of the copied rows: down each column, and then along each row."""
     side, depth = points.side, code.views[0].shape[3]
-    down = (code.window.outputs[1] + 2) * depth
+    down = code.window.span(1, code.window.outputs[1]) * depth
     with vectors(depth, code.target.lanes(corner.element)) as (channel, lanes):
         columns = [
             _to_points(transform, [(corner + channel + (i * down + j * depth)).load(lanes) for i in range(side)])
@@ -158,6 +167,6 @@ def _interpolate(tile: Tile, transform: Transform, points: _Planes, pixel: Index
         channel = tile_start(panel, code.channels, tile.columns)
         first = pixel + i * code.window.outputs[1]
         spoilt = any_not_finite([total for column in results for total in column]) if code.packing.repairs else None
-        finish(code, [first + j for j in range(side - 2)], channel, list(zip(*results, strict=True)))
+        finish(code, [first + j for j in range(len(sums))], channel, list(zip(*results, strict=True)))
         if spoilt is not None:
-            vector.branch(spoilt, lambda: repair(code, first, side - 2, channel, biases))
+            vector.branch(spoilt, lambda: repair(code, first, len(sums), channel, biases))

@@ -42,7 +42,7 @@ class ChooseWinograd(KernelPass):
             if not is_allowed or not isinstance(kernel.computation, Matmul) or kernel.schedule:
                 return kernel
             if schedule := _schedule(kernel, graph.target, options.threaded, tuning):
-                transformed += kernel.operands["weights"].view.size // 9 * (schedule.patch + 2) ** 2
+                transformed += kernel.operands["weights"].view.size // 9 * kernel.window.span(0, schedule.patch) ** 2
             return replace(kernel, schedule=schedule) if schedule else kernel
 
         graph.update(choose)

@@ -37,6 +37,7 @@ _FIND_PIXEL = 2  # for each pixel of a tile that does not lie in one image row
 _START_STRIP = 20
 _SHARE_PIXEL = 20  # for each pixel of a strip that threads divide
 _TRANSFORM = 3  # for each vector at each of Winograd's points
+_STRIDED_TRANSFORM = 0.5  # most of its points are inputs as they are
 
 _THREAD_COUNTS = (2, 2, 2, 2, 4, 4, 8)  # threaded code serves any number; these are the likely ones
 _MOST_ROWS = 8  # each may need an address register
@@ -95,10 +96,11 @@ class Product:
         """Tiles and strips count patches. There may be none for a given tile."""
         target, dot = self.target, self.dot
         height, width = (tiles(extent, patch) for extent in self.window.outputs)
-        points = (patch + 2) ** 2
+        points = self.window.span(0, patch) ** 2
         patch_bytes = points * self.depth * dot.operand.bytes
         vectors_in = tiles(self.depth, target.lanes(dot.operand))
-        transforms = points * _TRANSFORM * (vectors_in + tiles(self.channels, self.lanes))
+        transform = _TRANSFORM if self.window.stride == (1, 1) else _STRIDED_TRANSFORM
+        transforms = points * transform * (vectors_in + tiles(self.channels, self.lanes))
         weight_bytes = patch_bytes * self.channels
         from_memory = weight_bytes > 12 * target.l2_bytes
         from_l3 = weight_bytes > 2 * target.l2_bytes and not from_memory

@@ -36,6 +36,7 @@ from .tuning import refuse
 
 _FEW_PIXELS = 4  # so few use each weight that loading it takes longer than multiplying
 _TILES_TO_WIDEN = 3  # more than these must share a panel for a wide copy of it to pay
+_STRIDED_FILTER = [[1, 0, 0], [1, 0, 1], [0, 0, 1], [0, 1, 0], [0, 1, 0]]  # for Winograd's method
 _WIDEST_DIRECT_WINDOW = 17  # a depthwise kernel has code of its own for each tile that touches a side
 
 
@@ -197,7 +198,8 @@ def _for_winograd(kernel: Kernel, schedule: Winograd, weights: np.ndarray, packi
     transform = schedule.transform
     points = [0.0, *(sign * point for point in transform.points for sign in (1, -1))]
     finite = [[p**tap / math.prod(p - q for q in points if q != p) for tap in range(3)] for p in points]
-    matrix = np.array([*finite, [0, 0, 1 / transform.late]]) * transform.scale
+    rows = [*finite, [0, 0, 1 / transform.late]] if kernel.window.stride == (1, 1) else _STRIDED_FILTER
+    matrix = np.array(rows) * transform.scale
     both_axes = np.kron(matrix, matrix)
     transformed = both_axes.astype(np.float32) @ weights.reshape(9, -1).astype(np.float32)
     packed = _pack(transformed.reshape(1, -1, kernel.channels), len(both_axes), schedule)

@@ -9,11 +9,11 @@ from reference import assert_same, litert, random
 import tosajit
 
 
-def convolution(shape, channels, size):
+def convolution(shape, channels, size, stride=1):
     m = Model()
     weights = random((channels, size, size, shape[3]))
     weights[0, 0] = 0  # a real zero does turn an infinity into NaN
-    y = m.add("CONV_2D", m.input(shape), weights, random(channels), stride_h=1, stride_w=1, padding="SAME")
+    y = m.add("CONV_2D", m.input(shape), weights, random(channels), stride_h=stride, stride_w=stride, padding="SAME")
     return m.build(m.add("NEG", y))
 
 
@@ -28,6 +28,7 @@ def transposed(shape, channels, size, constant=True):
 CASES = {
     "winograd": lambda: convolution((2, 27, 30, 32), 37, 3),
     "small_winograd": lambda: convolution((1, 6, 7, 64), 64, 3),
+    "strided_winograd": lambda: convolution((1, 27, 30, 64), 64, 3, stride=2),
     "few_channels": lambda: convolution((2, 9, 24, 3), 3, 3),
     "one_channel": lambda: convolution((1, 9, 32, 5), 1, 5),
     "transposed": lambda: transposed((1, 7, 6, 4), 5, 3),
