@@ -47,7 +47,7 @@ def assert_as_uncached(content, *inputs, **options):
 def test_an_edit_compiles_one_kernel_and_stores_no_weights(generated, folder):
     tosajit.compile(layers())
     blocks = {block: block.stat().st_ino for block in folder.glob("*.block")}
-    edited = layers((0, 1, 0))
+    edited = layers((0, 2, 0))  # a clamp to [-1, 1]: after a ReLU, the next layer would skip zeros too
     assert_same(tosajit.compile(edited)(X), litert(edited)(X))
     assert (len(generated), len(blocks)) == (4, 3)
     assert {block: block.stat().st_ino for block in folder.glob("*.block")} == blocks
