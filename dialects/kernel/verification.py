@@ -32,7 +32,7 @@ from .computations import (
 from .expressions import ROW_OPS, Expr, Rescale
 from .graph import Kernel, KernelGraph, nested, touched
 from .legality import schedule_problem
-from .schedules import SPAN, WIDTHS, Columns, Rows, Streams, Winograd, panel_width, tiles
+from .schedules import SPAN, WIDTHS, Columns, Rows, Streams, Strips, Winograd, panel_width, tiles
 from .views import Shape
 
 _UNARY = "bitwise_not logical_not abs negate clz ceil floor exp log sin cos tanh erf sigmoid reciprocal rsqrt sqrt elu"
@@ -346,6 +346,9 @@ def _packed_shapes(kernel: Kernel) -> dict[str, Shape]:
         }
         in_place = x.element is schedule.dot.operand and not window.is_padded(x.shape) and not length % group
         check(packing.copies_input or in_place, "expected copies_input, since the input cannot be read in place")
+    if packing.window_factor:
+        sums_bytes = isinstance(schedule, Strips) and schedule.dot.operand is I8 and length >= group
+        check(sums_bytes, "expected a window_factor only on strips with a dot of bytes, and a whole group in each run")
     if packing.at_run_time:
         shapes["weights"] = _weighted_shapes(kernel)["weights"]
     if packing.repairs:

@@ -161,6 +161,7 @@ def test_kernels_ir_goes_on_from_a_file(after, tmp_path):
         (r"tile = \[\d+, \d+\]", "tile = [-3, 7]", "Convolution2d:0: expected a tile of"),
         (r'dot = "pmaddwd"', 'dot = "sdot"', "expected the dot pmaddwd or mul64 on x86-64-v3, found sdot"),
         (r"\{view = memref<10xi8>\}", "{view = memref<10xi8, strided<[1], offset: 1>>}", "does not fit in i8"),
+        (r"copies_input = true", "copies_input = true, window_factor = 3", "Convolution2d:0: .* a dot of bytes"),
         (r"tosajit.target = \{", "tosajit.target = {registers = 7, ", "at least 8 registers"),
         (r"tosajit.target = \{", "tosajit.target = {l1_bytes = 15, ", "caches of at least 16 bytes"),
         (r'tosajit.release = "[^"]*"', 'tosajit.release = "0.0.1"', "release"),
