@@ -129,8 +129,10 @@ def winograd_problem(kernel: Kernel, dot: Dot, patch: int) -> str | None:
         return "Winograd's method needs constant weights, and an input of float32 or of 8 bits"
     if x.element is I8 and (depth % dot.group or 9 * depth * _LARGEST_WINOGRAD_TERM >= 1 << 31):
         return f"Winograd's method needs input channels in groups of {dot.group} whose sums fit 32 bits, found {depth}"
-    if patch not in PATCHES or patch * window.stride[0] > max(PATCHES) or patch > min(window.outputs):
-        return f"Winograd's method needs a patch that fits the output, of 2 or with stride 1 of 4, found {patch}"
+    patches = PATCHES if window.stride == (1, 1) else (2,)
+    if patch not in patches or patch > min(window.outputs):
+        listed = " or ".join(map(str, patches))
+        return f"Winograd's method needs a patch of {listed} that fits the output, found {patch}"
     if x.element is I8 and patch == 4 and not kernel.packing and not _fits_large_patches(kernel):
         return "a patch of 4 needs weights that fit 16 bits once transformed, and sums that fit 26"
     return None

@@ -65,6 +65,10 @@ class Code:
         """Memory of this thread's own, which keeps its contents from task to task after `origin`."""
         return Memory(self._entry.add_argument(buffer_type(element, size), ir.Location.unknown()), element)
 
+    def begins_strip(self, task: Index, panel: Index) -> ir.Value:
+        """Whether this task is the thread's first on its strip, and so must fill the scratch that the panels share."""
+        return vector.either(panel.equals(0), task.equals(self.origin))
+
     def fail_if(self, condition: ir.Value, reason: str) -> None:
         """The kernel must still go on safely: the run continues, and the first fault is what it reports."""
 

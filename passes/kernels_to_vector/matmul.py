@@ -36,8 +36,7 @@ def matmul(code: Code, schedule: Strips) -> None:
         batch, band, panel = unravel(task, counts)
         top = tile_start(band, height, schedule.strip)
         channel = tile_start(panel, code.channels, tile.columns)
-        is_new = vector.either(panel.equals(0), task.equals(code.origin))
-        strip = Strip.of(code, schedule, code.operands[0] + batch * x.strides[0], top, is_new)
+        strip = Strip.of(code, schedule, code.operands[0] + batch * x.strides[0], top, code.begins_strip(task, panel))
         sums = window_sums(strip) if packing.window_factor else None
         live = Live(strip, tile) if isinstance(schedule, Sparse) else None
         stored = code.operands[1] + batch * weights.strides[0]

@@ -68,8 +68,7 @@ def streams(code: Code, schedule: Streams) -> None:
         top = tile_start(strip, height, schedule.strip)
         panel = tile_start(part, panels, count)
         source = code.scratch(tile.dot.operand, schedule.strip * length)
-        is_new = vector.either(part.equals(0), task.equals(code.origin))
-        vector.branch(is_new, lambda: _copy_rows(code, source, top, schedule.strip, length))
+        vector.branch(code.begins_strip(task, part), lambda: _copy_rows(code, source, top, schedule.strip, length))
         start = (code.operands[1] + panel * code.views[1].strides[0]).anchored()
         stored = _Panels(start, count, blocks * words, width, group, fields)
         weights = _widened(code, stored, tile.dot.operand) if code.packing.widens_panel else stored

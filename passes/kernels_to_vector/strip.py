@@ -20,7 +20,7 @@ class Strip:
     down: int
     """The elements from one row of `source` to the next."""
     is_new: ir.Value
-    """Whether this task is the thread's first on it. What that task puts in scratch serves the other panels too."""
+    """As `Code.begins_strip` gives it."""
 
     @staticmethod
     def of(code: Code, schedule: Strips, image: Memory, top: Index, is_new: ir.Value) -> "Strip":

@@ -91,7 +91,10 @@ def winograd(code: Code, schedule: Winograd) -> None:
     batches, _, _, depth = x.shape
     height, width = code.window.outputs
     down, across = tiles(height, patch), tiles(width, patch)
-    side, cells, stride = code.window.span(0, patch), code.window.span(1, width), code.window.stride[0]
+    side = code.window.span(0, patch)
+    cells = code.window.span(1, width)
+    end = code.window.span(0, down * patch)
+    stride = code.window.stride[0]
     patches = schedule.strip * across
     tile = Tile(code, dot, *schedule.tile, schedule.unroll)
     counts = [batches, tiles(down, schedule.strip), tiles(code.channels, tile.columns)]
@@ -106,14 +109,12 @@ def winograd(code: Code, schedule: Winograd) -> None:
         def evaluate_strip() -> None:
             with vector.loop(schedule.strip) as row:
                 image = code.operands[0] + batch * x.strides[0]
-                copy_rows(
-                    code, image, rows, (top + row * patch) * stride, side, cells, code.window.span(0, down * patch)
-                )
+                copy_rows(code, image, rows, (top + row * patch) * stride, side, cells, end)
                 with vector.loop(across) as column:
                     corner = rows + tile_start(column, width, patch) * stride * depth
                     _evaluate(code, schedule.transform, corner, inputs + (row * across + column) * depth)
 
-        vector.branch(vector.either(panel.equals(0), task.equals(code.origin)), evaluate_strip)
+        vector.branch(code.begins_strip(task, panel), evaluate_strip)
 
         with vector.loop(side**2) as point, vector.loop(blocks := tiles(patches, tile.rows)) as block:
             first = tile_start(block, patches, tile.rows)
@@ -149,7 +150,8 @@ def _evaluate(code: Code, transform: Transform, corner: Memory, points: _Planes)
 
 def _interpolate(tile: Tile, transform: Transform, points: _Planes, pixel: Index, rows: Index, panel: Index) -> None:
     """Down each column of points, in place, and then along each of the patch's `rows` that is inside the image."""
-    code, side = tile.code, points.side
+    code = tile.code
+    side = points.side
     starts = range(0, tile.columns, tile.lanes)
     with vector.loop(side) as j:
         for start in starts:
