@@ -16,10 +16,11 @@ CPUS = ("cortex-a53", "cortex-a76", "neoverse-n2")
 LAYERS = {"1x1": (28, 1, 128, 128), "3x3": (57, 3, 64, 128)}  # input size, kernel size, input and output channels
 MULTIPLY_ADD = re.compile(r"\s*(fmla|smlal2?|sdot|smmla)\s")
 ITERATIONS = 200
+DIRECT = [name for name in tosajit.default_passes() if name != "choose-winograd"]
 
 
 def convolution(element: str, size: int, kernel: int, depth: int, channels: int) -> bytes:
-    """One TOSA convolution. A 3x3 one has stride 2, which keeps it from running by Winograd's method."""
+    """One TOSA convolution. A 3x3 one has stride 2."""
     total, one, zero = ("f32", "1.0", "0.0") if element == "f32" else ("i32", "1", "0")
     stride = 2 if kernel > 1 else 1
     outputs = (size - kernel) // stride + 1
@@ -71,7 +72,7 @@ def main() -> int:
     for cpu in CPUS:
         for element in ("f32", "i8"):
             for layer, sizes in LAYERS.items():
-                assembly = tosajit.lower(convolution(element, *sizes), "asm", cpu=cpu)
+                assembly = tosajit.lower(convolution(element, *sizes), "asm", cpu=cpu, passes=DIRECT)
                 kernel = re.findall(r"^(matmul\w+)_[0-9a-f]+:", assembly, re.MULTILINE)[0]
                 loop = inner_loop(assembly)
                 reached = rate(loop, cpu)
