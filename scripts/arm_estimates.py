@@ -16,7 +16,7 @@ CPUS = ("cortex-a53", "cortex-a76", "neoverse-n2")
 LAYERS = {"1x1": (28, 1, 128, 128), "3x3": (57, 3, 64, 128)}  # input size, kernel size, input and output channels
 MULTIPLY_ADD = re.compile(r"\s*(fmla|smlal2?|sdot|smmla)\s")
 ITERATIONS = 200
-DIRECT = [name for name in tosajit.default_passes() if name != "choose-winograd"]
+DIRECT = {"layer": {"winograd": False}}
 
 
 def convolution(element: str, size: int, kernel: int, depth: int, channels: int) -> bytes:
@@ -35,6 +35,7 @@ def convolution(element: str, size: int, kernel: int, depth: int, channels: int)
       %z = "tosa.const"() {{values = dense<{zero}> : {z}}} : () -> {z}
       %y = tosa.conv2d %x, %w, %b, %z, %z {{acc_type = {total}, pad = array<i64: 0, 0, 0, 0>,
         stride = array<i64: {stride}, {stride}>, dilation = array<i64: 1, 1>}} : ({x}, {w}, {b}, {z}, {z}) -> {y}
+        loc("layer")
       return %y : {y}
     }}""".encode()
 
@@ -72,7 +73,7 @@ def main() -> int:
     for cpu in CPUS:
         for element in ("f32", "i8"):
             for layer, sizes in LAYERS.items():
-                assembly = tosajit.lower(convolution(element, *sizes), "asm", cpu=cpu, passes=DIRECT)
+                assembly = tosajit.lower(convolution(element, *sizes), "asm", cpu=cpu, schedule=DIRECT)
                 kernel = re.findall(r"^(matmul\w+)_[0-9a-f]+:", assembly, re.MULTILINE)[0]
                 loop = inner_loop(assembly)
                 reached = rate(loop, cpu)
