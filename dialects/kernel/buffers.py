@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..elements import Element
-from ..errors import require
+from ..errors import UnsupportedError
 from .views import Shape, View
 
 MOST_ELEMENTS = (1 << 32) - 1
@@ -28,7 +27,7 @@ class Space(StrEnum):
     ARENA = "arena"
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Buffer:
     element: Element
     size: int
@@ -45,7 +44,7 @@ class Buffer:
         return self.size * self.element.bytes
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Ref:
     """A tensor: a view of a buffer."""
 
@@ -56,8 +55,10 @@ class Ref:
 
     @staticmethod
     def new(element: Element, shape: Sequence[int], space: Space = Space.ARENA) -> Ref:
-        require(math.prod(shape) <= MOST_ELEMENTS, f"expected fewer than 2^32 elements, found the shape {list(shape)}")
-        return Ref(Buffer(element, math.prod(shape), space), View.dense(element, shape))
+        view = View.dense(element, shape)
+        if view.size > MOST_ELEMENTS:
+            raise UnsupportedError(f"expected fewer than 2^32 elements, found the shape {list(shape)}")
+        return Ref(Buffer(element, view.size, space), view)
 
     @staticmethod
     def constant(values: np.ndarray, element: Element | None = None, layers: tuple[str, ...] = ()) -> Ref:
@@ -108,12 +109,11 @@ class Ref:
     @property
     def period(self) -> int | None:
         """For a constant that is one row over and over, the length of that row."""
-        runs = self.view.runs
-        return runs[1][0] if self.is_constant and [stride for _, stride in runs] == [0, 1] else None
+        return self.view.period if self.is_constant else None
 
     def seen(self, view: View | None) -> Ref:
         assert view is not None
-        return Ref(self.buffer, view, self.layers)
+        return self if view == self.view else Ref(self.buffer, view, self.layers)
 
     def select(self, axes: Sequence[int]) -> Ref:
         return self.seen(self.view.select(axes))

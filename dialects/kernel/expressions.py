@@ -30,8 +30,8 @@ These last until `lower-bodies`:
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -54,7 +54,7 @@ class Rescale:
     output_unsigned: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Expr:
     """The operators make new expressions, which know the range of their integers and leave out what cannot matter."""
 
@@ -79,6 +79,16 @@ class Expr:
     @property
     def is_float(self) -> bool:
         return self.element.is_float
+
+    def of(self, *arguments: Expr) -> Expr:
+        """The same op, of these arguments."""
+        if arguments == self.arguments:
+            return self
+        return Expr(self.op, self.element, arguments, self.value, self.ref, self.known)
+
+    def reading(self, ref: Ref) -> Expr:
+        """The same op, on this tensor."""
+        return self if ref is self.ref else Expr(self.op, self.element, self.arguments, self.value, ref, self.known)
 
     def like(self, other: Expr | float) -> Expr:
         return other if isinstance(other, Expr) else constant(other, self.element)
@@ -163,27 +173,28 @@ def parameter(values: ArrayLike, element: Element, shape: Shape) -> Expr:
     return Expr("load", element, ref=ref, known=None if element.is_float else (int(low), int(high)))
 
 
-def walk(root: Expr, *, users_first: bool = False) -> Iterator[Expr]:
-    """Each expression once, depth first and from the left: by default after its arguments."""
-    seen: set[Expr] = set()
-    pending = [(root, False)]
-    while pending:
-        expr, is_done = pending.pop()
-        if is_done:
-            yield expr
-        elif expr not in seen:
-            seen.add(expr)
-            if users_first:
-                yield expr
-            else:
-                pending.append((expr, True))
-            pending += [(argument, False) for argument in reversed(expr.arguments)]
+def walk(root: Expr) -> list[Expr]:
+    """Each expression once, after its arguments, from the left."""
+    done: dict[Expr, None] = {}
+    path = [(root, iter(root.arguments))]
+    while path:
+        for argument in path[-1][1]:
+            if argument.arguments and argument not in done:
+                path.append((argument, iter(argument.arguments)))
+                break
+            done[argument] = None
+        else:
+            done[path.pop()[0]] = None
+    return list(done)
 
 
 def substitute(root: Expr, change: Callable[[Expr], Expr]) -> Expr:
     """Rebuild from the leaves up. `change` sees each expression with its new arguments."""
     new: dict[Expr, Expr] = {}
     for expr in walk(root):
-        arguments = tuple(new[argument] for argument in expr.arguments)
-        new[expr] = change(expr if arguments == expr.arguments else replace(expr, arguments=arguments))
+        new[expr] = change(expr.of(*map(new.__getitem__, expr.arguments)))
     return new[root]
+
+
+def with_loads(root: Expr, change: Callable[[Ref], Ref]) -> Expr:
+    return substitute(root, lambda expr: expr.reading(change(expr.ref)) if expr.ref and expr.op == "load" else expr)

@@ -43,7 +43,7 @@ class Kernel:
     @cached_property
     def ops(self) -> list[Expr]:
         """The expressions of its body, each after its arguments."""
-        return list(walk(self.body)) if self.body else []
+        return walk(self.body) if self.body else []
 
     @cached_property
     def loads(self) -> list[Ref]:
@@ -53,8 +53,7 @@ class Kernel:
     @cached_property
     def reads(self) -> list[Ref]:
         """Its operands, then what its body reads."""
-        in_body = walk(self.body, users_first=True) if self.body else ()
-        return [*self.operands.values(), *(expr.ref for expr in in_body if expr.ref)]
+        return [*self.operands.values(), *(expr.ref for expr in self.ops if expr.ref)]
 
     @property
     def window(self) -> Window:
@@ -83,9 +82,9 @@ class Kernel:
             return self
 
         def moved(ref: Ref) -> Ref:
-            return replace(ref, buffer=stand_in(ref.buffer))
+            return Ref(stand_in(ref.buffer), ref.view, ref.layers)
 
-        body = self.body and substitute(self.body, lambda expr: replace(expr, ref=expr.ref and moved(expr.ref)))
+        body = self.body and substitute(self.body, lambda expr: expr.reading(moved(expr.ref)) if expr.ref else expr)
         return replace(self, operands={role: moved(ref) for role, ref in self.operands.items()}, body=body)
 
 

@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache, wraps
 from itertools import pairwise
+from typing import TypeVar
 
 from ..elements import Element
 
 Shape = tuple[int, ...]
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+
+
+def _remembered(make: Callable[[K, Sequence[int]], V]) -> Callable[[K, Sequence[int]], V]:
+    """Layers that are alike ask for the same views. They share them, and so what has been worked out about each."""
+    remembered = lru_cache(4096)(make)
+    return wraps(make)(lambda first, numbers: remembered(first, tuple(numbers)))
 
 
 @dataclass(frozen=True)
@@ -23,10 +32,11 @@ class View:
     offset: int = 0
 
     @staticmethod
+    @_remembered
     def dense(element: Element, shape: Sequence[int]) -> View:
         return View(element, tuple(shape), tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))))
 
-    @property
+    @cached_property
     def size(self) -> int:
         return math.prod(self.shape)
 
@@ -41,9 +51,14 @@ class View:
                 runs.append((size, stride))
         return runs
 
-    @property
+    @cached_property
     def is_contiguous(self) -> bool:
         return self.runs in ([], [(self.size, 1)])
+
+    @cached_property
+    def period(self) -> int | None:
+        """If it is one dense row over and over, the length of that row."""
+        return self.runs[1][0] if [stride for _, stride in self.runs] == [0, 1] else None
 
     @cached_property
     def cuts(self) -> set[int]:
@@ -61,6 +76,7 @@ class View:
         """Whether its last axes are contiguous."""
         return self.select(range(len(self.shape) - axes, len(self.shape))).is_contiguous
 
+    @_remembered
     def reshape(self, shape: Sequence[int]) -> View | None:
         """None if no strides give that shape."""
         runs = list(self.runs)
@@ -75,11 +91,13 @@ class View:
             left, stride = left // size, stride * size
         return View(self.element, tuple(shape), tuple(reversed(strides)), self.offset)
 
+    @_remembered
     def broadcast(self, shape: Sequence[int]) -> View:
         missing = len(shape) - len(self.shape)
         strides = (0,) * missing + tuple(s * (n != 1) for n, s in zip(self.shape, self.strides, strict=True))
         return View(self.element, tuple(shape), strides, self.offset)
 
+    @_remembered
     def select(self, axes: Sequence[int]) -> View:
         """These axes in this order, and any other at index 0."""
         return replace(self, shape=tuple(self.shape[a] for a in axes), strides=tuple(self.strides[a] for a in axes))

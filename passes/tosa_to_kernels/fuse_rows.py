@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 from tosajit.dialects.elements import F32
-from tosajit.dialects.kernel import Expr, Kernel, KernelGraph, Map, Reduce, Ref, Rowwise, Space, Statement
+from tosajit.dialects.kernel import Kernel, KernelGraph, Map, Reduce, Ref, Rowwise, Space, Statement
 from tosajit.dialects.kernel.computations import Pair
-from tosajit.dialects.kernel.expressions import ROW_OPS, substitute
+from tosajit.dialects.kernel.expressions import ROW_OPS, with_loads
 from tosajit.dialects.options import Options
 from tosajit.passes.base import KernelPass
 
@@ -89,8 +89,5 @@ def _as_rowwise(kernel: Kernel, shape: Pair) -> Kernel | None:
     if not all(views.values()):
         return None
     matrices = {ref: ref.seen(view).broadcast(shape) for ref, view in views.items()}
-
-    def reshaped(expr: Expr) -> Expr:
-        return replace(expr, ref=matrices[expr.ref]) if expr.ref and expr.op == "load" else expr
-
-    return replace(kernel, computation=Rowwise(), body=substitute(body, reshaped), output=matrices[kernel.output])
+    body = with_loads(body, matrices.__getitem__)
+    return replace(kernel, computation=Rowwise(), body=body, output=matrices[kernel.output])

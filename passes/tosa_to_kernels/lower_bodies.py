@@ -55,7 +55,7 @@ def _in_32_bits(expr: Expr, x: Expr) -> tuple[Expr, Expr]:
     if not fits or shift.distinct.max() > _LONGEST_SHIFT - 16:
         return expr, x
     factors = multiplier.distinct.astype(np.int32) << 16, shift.distinct + 16
-    return replace(expr, arguments=(x, *(parameter(each, I32, shift.shape) for each in factors))), x.to(I32)
+    return expr.of(x, *(parameter(each, I32, shift.shape) for each in factors)), x.to(I32)
 
 
 def _only_becomes_float(kernel: Kernel, result: Expr) -> bool:
@@ -128,7 +128,7 @@ def _op(expr: Expr, operands: list[Expr]) -> Expr:
             return (below << 7) + (above - below) * (x.to(I32) & 127)
         case "checked_lookup" if entries := expr.ref:
             return _lookup(entries, x)
-    return replace(expr, arguments=tuple(operands))
+    return expr.of(*operands)
 
 
 def _cast(x: Expr, element: Element) -> Expr:

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tosajit.dialects.kernel import Expr, Kernel, Reduce, Ref, Shape, View
-from tosajit.dialects.kernel.expressions import substitute
+from tosajit.dialects.kernel import Kernel, Reduce, Ref, Shape, View
+from tosajit.dialects.kernel.expressions import with_loads
 from tosajit.dialects.kernel.views import shape_from_cuts
 
 
@@ -39,16 +39,17 @@ def common_nest(kernels: Sequence[Kernel]) -> Shape | None:
 
 def in_nest(kernel: Kernel, shape: Shape) -> Kernel:
     """The kernel with its loads and its output in the shape of a nest that fits them."""
-    if isinstance(kernel.computation, Reduce):
-        kernel = _reduction_in_nest(kernel, kernel.computation, shape)
-    else:
-        kernel = replace(kernel, output=kernel.output.seen(kernel.output.view.reshape(shape)))
-
-    def reshaped(expr: Expr) -> Expr:
-        return replace(expr, ref=_over(expr.ref, kernel.output.shape)) if expr.ref and expr.op == "load" else expr
-
     assert kernel.body
-    return replace(kernel, body=substitute(kernel.body, reshaped))
+    computation = kernel.computation
+    if isinstance(computation, Reduce):
+        computation, view = _reduction_in_nest(kernel, computation, shape)
+        output = kernel.output.seen(view)
+    else:
+        output = kernel.output.seen(kernel.output.view.reshape(shape))
+    body = with_loads(kernel.body, lambda ref: _over(ref, output.shape))
+    if (computation, body, output) == (kernel.computation, kernel.body, kernel.output):
+        return kernel
+    return replace(kernel, computation=computation, body=body, output=output)
 
 
 def reduced_span(kernel: Kernel, reduction: Reduce) -> tuple[int, int]:
@@ -57,15 +58,14 @@ def reduced_span(kernel: Kernel, reduction: Reduce) -> tuple[int, int]:
     return math.prod(shape[reduction.axes[-1] + 1 :]), math.prod(shape[reduction.axes[0] :])
 
 
-def _reduction_in_nest(kernel: Kernel, reduction: Reduce, shape: Shape) -> Kernel:
+def _reduction_in_nest(kernel: Kernel, reduction: Reduce, shape: Shape) -> tuple[Reduce, View]:
     """The reduced axes may be several of the nest, or a new one if they have size 1."""
     inner, outer = reduced_span(kernel, reduction)
     axes = tuple(axis for axis in range(len(shape)) if inner <= math.prod(shape[axis + 1 :]) < outer)
     if inner == outer:
         shape, axes = (1, *shape), (0,)
     kept = View.dense(kernel.output.element, [1 if axis in axes else size for axis, size in enumerate(shape)])
-    output = kernel.output.seen(replace(kept, offset=kernel.output.view.offset).broadcast(shape))
-    return replace(kernel, computation=replace(reduction, axes=axes), output=output)
+    return replace(reduction, axes=axes), replace(kept, offset=kernel.output.view.offset).broadcast(shape)
 
 
 def _over(ref: Ref, shape: Shape) -> Ref:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tosajit.dialects.elements import I32
-from tosajit.dialects.kernel import Buffer, Depthwise, Expr, Kernel, KernelGraph, Matmul, Ref, Space, Weighted, tiles
-from tosajit.dialects.kernel.expressions import substitute
+from tosajit.dialects.kernel import Buffer, Depthwise, Kernel, KernelGraph, Matmul, Ref, Space, Weighted, tiles
+from tosajit.dialects.kernel.expressions import with_loads
 from tosajit.dialects.options import Options
 from tosajit.passes.base import KernelPass
 
@@ -87,12 +87,9 @@ def _with_outputs(kernel: Kernel, kept: np.ndarray, output: Ref) -> Kernel:
         values = ref.distinct[..., kept] if ref.distinct.shape[-1] > 1 else ref.distinct
         return Ref.constant(np.broadcast_to(values, (*ref.shape[:-1], len(kept))), ref.element, ref.buffer.layers)
 
-    def cut_load(expr: Expr) -> Expr:
-        return replace(expr, ref=cut(expr.ref)) if expr.ref and expr.op == "load" else expr
-
     assert kernel.body
     operands = {role: cut(ref) for role, ref in kernel.operands.items() if role != "input"}
-    return replace(kernel.with_operands(**operands), body=substitute(kernel.body, cut_load), output=output)
+    return replace(kernel.with_operands(**operands), body=with_loads(kernel.body, cut), output=output)
 
 
 def _with_inputs(kernel: Kernel, kept: np.ndarray, tensors: dict[Buffer, Ref]) -> Kernel:

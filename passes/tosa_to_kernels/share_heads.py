@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from tosajit.dialects.elements import F32
-from tosajit.dialects.kernel import Buffer, Builder, Expr, Kernel, KernelGraph, Map, Matmul, Ref, View, Window, expand
-from tosajit.dialects.kernel.expressions import substitute
+from tosajit.dialects.kernel import Buffer, Builder, Kernel, KernelGraph, Map, Matmul, Ref, View, Window, expand
+from tosajit.dialects.kernel.expressions import with_loads
 from tosajit.dialects.options import Options
 from tosajit.passes.base import KernelPass
 
@@ -37,9 +37,8 @@ def _shared(writers: Writers, builder: Builder, kernel: Kernel) -> Kernel | None
     count = heads.view.size // matrix
     heads = builder.reshape(heads, (count, *stored.shape[1:]))
     for each in maps:
-        if each is maps[-1] and _is_scaling(
-            each
-        ):  # the queries are far fewer, and the keys can then be read where they lie
+        # The queries are far fewer, and the keys can then be read where they lie.
+        if each is maps[-1] and _is_scaling(each):
             x = _mapped(builder, each, x)
         else:
             heads = _mapped(builder, each, heads)
@@ -91,15 +90,13 @@ def _is_scaling(kernel: Kernel) -> bool:
 def _mapped(builder: Builder, kernel: Kernel, x: Ref) -> Ref:
     """The kernel's function of another tensor."""
 
-    def moved(expr: Expr) -> Expr:
-        if expr.ref is None or expr.op != "load":
-            return expr
-        return replace(expr, ref=x if expr.ref.uniform is None else expr.ref.select(()).broadcast(x.shape))
+    def moved(ref: Ref) -> Ref:
+        return x if ref.uniform is None else ref.select(()).broadcast(x.shape)
 
     assert kernel.body
     layers = tuple(dict.fromkeys(x.layers + kernel.layers))
     if kernel.copied:
         return replace(x, layers=layers)
     output = Ref.new(kernel.output.element, x.shape)
-    builder.statements.append(replace(kernel, body=substitute(kernel.body, moved), output=output, layers=layers))
+    builder.statements.append(replace(kernel, body=with_loads(kernel.body, moved), output=output, layers=layers))
     return output

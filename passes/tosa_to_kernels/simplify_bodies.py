@@ -91,7 +91,7 @@ def _shorten(root: Expr, shape: Shape, sums: bool, tables: bool) -> Expr:
                 return linear
             if tables and len(deciding) == 1 and cost > _TABLE_COST:
                 return Expr("table", I8, (visit(deciding[0]),), ref=Ref.constant(np.array(wanted)))
-        return replace(expr, arguments=tuple(map(visit, expr.arguments)))
+        return expr.of(*map(visit, expr.arguments))
 
     return visit(root)
 

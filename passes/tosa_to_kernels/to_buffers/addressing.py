@@ -14,7 +14,7 @@ _MOST_LAYERS = 8  # that a view remembers
 
 def _addressed(builder: Builder, ref: Ref) -> Ref:
     """The result of an op that is only addressing. Its layer goes to whichever kernel reads it."""
-    return replace(ref, layers=tuple(dict.fromkeys(ref.layers + builder.layers))[-_MOST_LAYERS:])
+    return Ref(ref.buffer, ref.view, tuple(dict.fromkeys(ref.layers + builder.layers))[-_MOST_LAYERS:])
 
 
 @reads("identity", "reshape")
