@@ -2,7 +2,6 @@
 
 import json
 import re
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
+from .arrays import sampled_checksum
 from .errors import UnsupportedError
 
 NUMPY_TYPES: dict[str, np.dtype] = {
@@ -48,7 +48,7 @@ class _Loans:
     def attribute(self, flat: np.ndarray, tensor: ir.Type) -> ir.Attribute:
         """Equal arrays give one attribute, as they do when copied."""
         raw = flat.view(np.uint8)
-        found = self._by_checksum.get(key := (tensor, zlib.crc32(raw[:: raw.size // _SAMPLED_BYTES + 1].tobytes())))
+        found = self._by_checksum.get(key := (tensor, sampled_checksum(flat)))
         if found is None or not np.array_equal(self.arrays[found].view(np.uint8), raw):
             found = ir.DenseResourceElementsAttr.get_from_buffer(raw, f"borrowed_{len(self.arrays)}", tensor)
             self._by_checksum[key] = found
@@ -58,7 +58,6 @@ class _Loans:
 
 _loans: ContextVar[_Loans | None] = ContextVar("loans", default=None)
 _WORTH_BORROWING = 1 << 14
-_SAMPLED_BYTES = 1 << 14  # of an array, for a checksum that only suggests which to compare it with
 
 
 @contextmanager

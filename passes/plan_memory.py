@@ -2,10 +2,13 @@
 
 import itertools
 import zlib
+from collections import defaultdict
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
 
+from tosajit.dialects.arrays import sampled_checksum
 from tosajit.dialects.kernel import Buffer, Control, Kernel, KernelGraph, Space, Statement, While
 from tosajit.dialects.kernel.graph import touched
 from tosajit.dialects.limits import limits
@@ -50,13 +53,16 @@ class PlanMemory(KernelPass):
 
 
 def _share_equal_weights(graph: KernelGraph) -> None:
-    by_checksum: dict[object, Buffer] = {}
-    originals = {}
+    alike: dict[Hashable, dict[Buffer, np.ndarray]] = defaultdict(dict)
     for buffer in graph.buffers(Space.WEIGHTS):
         if buffer.data is not None and buffer.size > _LARGEST_REPEATED:
-            raw = buffer.data.view(np.uint8)
-            first = by_checksum.setdefault((buffer.element, buffer.size, zlib.crc32(raw.data)), buffer)
-            if first is not buffer and first.data is not None and np.array_equal(first.data.view(np.uint8), raw):
+            alike[buffer.element, buffer.size, sampled_checksum(buffer.data)][buffer] = buffer.data.view(np.uint8)
+    originals = {}
+    for group in (group for group in alike.values() if len(group) > 1):
+        by_checksum: dict[int, Buffer] = {}
+        for buffer, raw in group.items():
+            first = by_checksum.setdefault(zlib.crc32(raw.data), buffer)
+            if first is not buffer and np.array_equal(group[first], raw):
                 originals[buffer] = first
     graph.update(lambda kernel: kernel.with_buffers(lambda buffer: originals.get(buffer, buffer)))
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tosajit.dialects.arrays import aligned_bytes
 from tosajit.dialects.errors import ExecutionError, InputError
 from tosajit.dialects.frame import ENTRY, STOPPED, Slot
 from tosajit.dialects.names import node_of
@@ -18,7 +19,7 @@ from .host.system import cores
 from .model import CompiledModel, Runner, Variables
 from .native.batches import SampleLoop
 from .native.callbacks import Callback, with_callbacks
-from .native.code import NativeCode, aligned_bytes
+from .native.code import NativeCode
 from .native.threads import MOST_THREADS, Team
 from .program import Program
 from .recipe import Recipe

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from tosajit.dialects.arrays import aligned_bytes
 from tosajit.dialects.errors import InputError
 from tosajit.dialects.signature import TensorInfo, Tie
 
 from .host.locks import new_lock
-from .native.code import aligned_bytes
 
 
 class State(Mapping[str, np.ndarray]):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tosajit.dialects.arrays import aligned_copy
 from tosajit.dialects.elements import F16, F32, I8, I16, Element
 from tosajit.dialects.errors import ModelError
 from tosajit.dialects.frame import LARGE_BLOCK
@@ -126,7 +127,8 @@ class PackWeights(KernelPass):
 
 
 def _stored(packed: np.ndarray, element: Element, offset: int, source: Ref) -> Ref:
-    return Ref.constant(packed.astype(np.int16) - offset if offset else packed.copy(), element, source.buffer.layers)
+    values = packed.astype(np.int16) - offset if offset else packed
+    return Ref.constant(aligned_copy(values, element.dtype), element, source.buffer.layers)
 
 
 def _fold_zero_points(kernel: Kernel, dot: Dot) -> tuple[np.ndarray | None, np.ndarray, Packing]:
@@ -203,14 +205,14 @@ def _for_winograd(kernel: Kernel, schedule: Winograd, weights: np.ndarray, packi
     both_axes = np.kron(matrix, matrix)
     transformed = both_axes.astype(np.float32) @ weights.reshape(9, -1).astype(np.float32)
     packed = _pack(transformed.reshape(1, -1, kernel.channels), len(both_axes), schedule)
-    stored = Ref.constant(packed.copy(), schedule.dot.operand, kernel.operands["weights"].buffer.layers)
+    stored = _stored(packed, schedule.dot.operand, 0, kernel.operands["weights"])
     return stored, replace(packing, copies_input=True, repairs=schedule.dot is Dot.FMA)
 
 
 def _for_columns(kernel: Kernel, schedule: Columns, weights: np.ndarray) -> Ref:
     turned = weights.reshape(*kernel.window.size, -1).swapaxes(0, 1).reshape(weights.shape)
     packed = _pack(turned, kernel.window.size[1], schedule)[0]
-    return Ref.constant(packed.copy(), schedule.dot.operand, kernel.operands["weights"].buffer.layers)
+    return _stored(packed, schedule.dot.operand, 0, kernel.operands["weights"])
 
 
 def _repair_operands(kernel: Kernel, target: Target) -> dict[str, Ref]:

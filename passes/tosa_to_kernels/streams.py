@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tosajit.dialects.arrays import aligned_copy
 from tosajit.dialects.elements import F32, I8, I32
 from tosajit.dialects.frame import LARGE_BLOCK
 from tosajit.dialects.kernel import Blockwise, Kernel, Ref
@@ -63,7 +64,7 @@ def pack_streams(matrix: np.ndarray, blocks: int, bits: int, group: int, width: 
 
 def in_panels(values: np.ndarray, width: int) -> np.ndarray:
     """[channel, ...] as [panel, ..., channel]."""
-    return np.ascontiguousarray(np.moveaxis(cut_panels(np.moveaxis(values, 0, -1), width), -2, 0))
+    return aligned_copy(np.moveaxis(cut_panels(np.moveaxis(values, 0, -1), width), -2, 0))
 
 
 def cut_panels(values: np.ndarray, columns: int) -> np.ndarray:

@@ -22,11 +22,11 @@ import llvmlite
 import numpy as np
 
 from tosajit import dialects, passes
+from tosajit.dialects.arrays import aligned_bytes
 from tosajit.dialects.errors import InputError
 from tosajit.dialects.limits import limits
 
 from ..host.files import AnyPath, replacing
-from ..native.code import aligned_bytes
 from . import entries
 from .mapping import mapped
 

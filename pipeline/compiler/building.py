@@ -7,9 +7,11 @@ from dataclasses import replace
 import numpy as np
 from mlir import ir
 
+from tosajit.dialects.arrays import aligned_bytes, is_aligned_copy
 from tosajit.dialects.custom_ops import CustomNode
 from tosajit.dialects.errors import InputError, UnsupportedError
 from tosajit.dialects.kernel import Callback, Kernel, Plain, Space, Statement, While
+from tosajit.dialects.kernel.blocks import Block
 from tosajit.dialects.kernel.graph import nested
 from tosajit.dialects.modules import operations
 from tosajit.passes.base import Compilation, Pass
@@ -22,7 +24,6 @@ from ..llvm.emitter import Emitter
 from ..llvm.settings import generating
 from ..llvm.stack import stack_bytes
 from ..llvm.standalone import require_operating_system, with_interface
-from ..native.code import aligned_bytes
 from ..program import Program, Variable
 from .library import Library
 
@@ -117,11 +118,6 @@ def _described(compilation: Compilation) -> Program:
     if (generated := compilation.generated) is None:
         raise InputError("expected no pass to go past stage kernels by itself: list kernels-to-vector among the passes")
     graph = generated.graph
-    weights = tuple(aligned_bytes(block.size) for block in generated.blocks)
-    for memory, block in zip(weights, generated.blocks, strict=True):
-        for buffer, offset in block.offsets.items():
-            assert buffer.data is not None
-            _place(memory, offset, buffer.data)
     state = aligned_bytes(graph.bytes_in(Space.STATE))
     variables = []
     for buffer, port in graph.states.items():
@@ -130,7 +126,7 @@ def _described(compilation: Compilation) -> Program:
     return Program(
         target=graph.target,
         objects=(),
-        weights=weights,
+        weights=tuple(map(_memory_of, generated.blocks)),
         state=state,
         variables=tuple(variables),
         inputs=tuple(graph.inputs.values()),
@@ -143,6 +139,18 @@ def _described(compilation: Compilation) -> Program:
         threaded=compilation.options.threaded,
         has_loops=any(map(_is_native_loop, nested(graph.statements))),
     )
+
+
+def _memory_of(block: Block) -> np.ndarray:
+    """Packed weights that fill it serve as they are."""
+    values = [(offset, buffer.data) for buffer, offset in block.offsets.items() if buffer.data is not None]
+    for _, data in values:
+        if data.nbytes == block.size and is_aligned_copy(data):
+            return data.view(np.uint8)
+    memory = aligned_bytes(block.size)
+    for offset, data in values:
+        _place(memory, offset, data)
+    return memory
 
 
 def _is_native_loop(statement: Statement) -> bool:

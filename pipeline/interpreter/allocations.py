@@ -4,10 +4,10 @@ from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
+from tosajit.dialects.arrays import aligned_bytes
 from tosajit.dialects.signature import TensorInfo
 
 from ..model import CompiledModel
-from ..native.code import aligned_bytes
 
 _MOST_BYTES = 128 << 20
 

@@ -4,21 +4,13 @@ import ctypes
 from collections.abc import Callable
 
 import llvmlite.binding as llvm
-import numpy as np
 
 from ..host.locks import compiling, hold_at_fork
 from ..llvm import private
 
-_ALIGNMENT = 64
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)  # a call through it releases the GIL
 
 hold_at_fork(private.LOCK)
-
-
-def aligned_bytes(size: int) -> np.ndarray:
-    block = np.zeros(size + _ALIGNMENT, np.uint8)
-    start = -block.ctypes.data % _ALIGNMENT
-    return block[start : start + size]
 
 
 class NativeCode:
