@@ -25,6 +25,7 @@ from mlir.dialects import quant
 from .attributes import array_of, element_type, from_attribute, to_attribute
 from .errors import ModelError
 from .limits import limits
+from .memo import remembered
 from .modules import body, functions, operations
 from .names import newer_operator
 from .signature import Quantization
@@ -58,6 +59,7 @@ class TensorType:
     def __str__(self) -> str:
         return f"{self.dtype}{list(self.shape)}"
 
+    @remembered
     def to_mlir(self) -> ir.Type:
         """A tensor of `!quant.uniform`. What that cannot hold, such as int64 or a scale of 0, goes in the encoding."""
         shape = [ir.ShapedType.get_dynamic_size() if size < 0 else size for size in self.shape]
@@ -78,6 +80,7 @@ class TensorType:
         return ir.RankedTensorType.get(shape, element)
 
     @staticmethod
+    @remembered
     def from_mlir(tensor: ir.Type) -> "TensorType":
         if not isinstance(tensor, ir.RankedTensorType):
             raise ModelError(f"expected a ranked tensor, found {tensor}")

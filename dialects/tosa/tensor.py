@@ -18,6 +18,7 @@ from ..attributes import NUMPY_TYPES, dense, element_of, element_type, to_attrib
 from ..errors import UnsupportedError, require
 from ..limits import limits, spend, spend_briefly
 from ..locations import named
+from ..memo import remembered
 from ..modules import create
 from .abridging import shared
 
@@ -89,8 +90,8 @@ class Tensor:
             return self.value
         if self.loan is not LOAN.get():  # its attribute may belong to another context
             return replace(self, loan=LOAN.get()).use()
-        if self.size == 1 and self.data is not None and not (self.layer or self.is_float):
-            return shared((self.element, self.shape, self.data.item()), self._emitted)
+        if self.size == 1 and self.data is not None and not self.layer:
+            return shared((self.element, self.shape, self.data.tobytes()), self._emitted)
         return self._emitted()
 
     def _emitted(self) -> ir.Value:
@@ -171,7 +172,8 @@ OPERATORS: dict[str, Callable[..., Tensor]] = {}
 """By name, the functions behind `Tensor`'s operators. `elementwise` defines them."""
 
 
-def tensor_type(shape: Sequence[int], element: str) -> ir.Type:
+@remembered
+def tensor_type(shape: Shape, element: str) -> ir.Type:
     return ir.RankedTensorType.get(list(shape), element_type(element))
 
 
@@ -204,6 +206,7 @@ def i32(value: int) -> ir.Attribute:
     return ir.IntegerAttr.get(element_type("i32"), value)
 
 
+@remembered
 def enumerator(kind: str, name: str) -> ir.Attribute:
     return ir.Attribute.parse(f"#tosa.{kind}<{name}>")
 

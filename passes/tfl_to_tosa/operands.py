@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
+from operator import attrgetter
 
 import numpy as np
 
@@ -21,6 +22,7 @@ _ELEMENTS = {
     "int2": "i8", "uint4": "i8", "uint16": "i16", "uint32": "i32",
     "float16": "f32", "bfloat16": "f32", "float32": "f32", "complex64": "f32", "resource": "i32",
 }  # fmt: skip
+_parts_of = attrgetter(*(part.name for part in fields(Tensor)))
 NIBBLES = {"int4": (-8, 7), "uint4": (0, 15)}
 
 
@@ -108,8 +110,7 @@ class Operand(Tensor):
 
     @staticmethod
     def of(tensor: Tensor, format: Format, variable: str | None = None) -> "Operand":
-        parts = {part.name: getattr(tensor, part.name) for part in fields(Tensor)}
-        return Operand(**parts, format=format, variable=variable)
+        return Operand(*_parts_of(tensor), format=format, variable=variable)
 
     @property
     def dtype(self) -> str:

@@ -11,6 +11,7 @@ from tosajit.dialects.attributes import borrowing
 from tosajit.dialects.errors import InputError, ModelError, NodeSupport
 from tosajit.dialects.limits import budget
 from tosajit.dialects.locations import layers_of
+from tosajit.dialects.memo import remembering
 from tosajit.dialects.modules import SAVED_STAGES, STAGES, stage_of, walk
 from tosajit.dialects.names import node_of
 from tosajit.dialects.options import Options
@@ -129,7 +130,7 @@ def lower_node(
 
 @compiling()
 def check(source: Source, shapes: InputShapes, options: Options, target: TosaTarget | None = None) -> list[NodeSupport]:
-    with borrowing(), budget(len(source.content)):
+    with borrowing(), budget(len(source.content)), remembering():
         nodes = node_support(named_module(source, shapes, options.signature), target, options)
     return [replace(node, backend="jit") if node.supported else node for node in nodes]
 
@@ -144,7 +145,7 @@ def _managed(
     lossless: bool = False,
 ) -> Iterator[PassManager]:
     """What only the TFLite writer needs is kept on request, and wherever a dump or a pass could hand the IR on."""
-    with progress(to) as shown, budget(len(source.content)):
+    with progress(to) as shown, budget(len(source.content)), remembering():
         is_seen = lossless or bool(observers or options.passes)
         module = load_module(source, shapes, options.signature, lossless=is_seen)
         if STAGES.index(stage_of(module)) > STAGES.index(to):
