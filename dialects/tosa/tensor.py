@@ -90,9 +90,11 @@ class Tensor:
             return self.value
         if self.loan is not LOAN.get():  # its attribute may belong to another context
             return replace(self, loan=LOAN.get()).use()
-        if self.size == 1 and self.data is not None and not self.layer:
-            return shared((self.element, self.shape, self.data.tobytes()), self._emitted)
-        return self._emitted()
+        if self.size != 1 or self.data is None or self.layer:
+            return self._emitted()
+        if self.is_float and not self.data.item():  # it stays in memory, where sharing it would change kernels
+            return self._emitted()
+        return shared((self.element, self.shape, self.data.tobytes()), self._emitted)
 
     def _emitted(self) -> ir.Value:
         with named(self.layer) if self.layer else ir.Location.current:

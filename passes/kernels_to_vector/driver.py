@@ -19,11 +19,13 @@ from tosajit.dialects.target import Target
 from tosajit.passes.base import Compilation, Generated, KernelLibrary, Pass
 
 from .code import GENERATORS, Code
-from .entry import Callee, Entry, internal
+from .entry import Entry
 from .forms import Form, form_of
 from .plain import lower_plain_functions
+from .wrappers import Callee, SharedWrappers, Wrappers, internal
 
 _OPS_IN_A_FUNCTION = 50  # about what it takes to generate and compile one
+_MANY_REPEATS = 200  # steps, whose own wrappers would take a tenth of a second. With a library, nobody reads those
 
 _STACK_BITS = 128  # the alignment that callers give
 
@@ -41,16 +43,19 @@ class KernelsToVector(Pass):
         calls = {kernel: form_of(kernel) for kernel in graph.kernels()}
         forms = dict.fromkeys(form for form, _ in calls.values())
         spend("generated_ops", len(calls) + _OPS_IN_A_FUNCTION * len(forms), f"{len(forms):,} distinct kernels")
-        callees = _define(module, forms, graph.target, None if compilation.was_edited else compilation.library)
+        library = None if compilation.was_edited else compilation.library
+        callees = _define(module, forms, graph.target, library)
 
         scratch = max((sum(callee.scratch_sizes(graph.target)) for callee in callees.values()), default=0)
         _check_memory(graph, scratch)
-        entry = Entry(module, graph, compilation.options, calls, callees, scratch)
+        kind = SharedWrappers if library and len(calls) - len(forms) >= _MANY_REPEATS else Wrappers
+        wrappers = kind(module, graph.target, graph.bytes_in(Space.ARENA), scratch)
+        entry = Entry(module, graph, compilation.options, calls, callees, wrappers)
         entry.write()
         if compilation.was_edited:
             verify(module)
         set_stage(module, "vector")
-        compilation.generated = Generated(graph, entry.blocks, tuple(entry.steps), scratch)
+        compilation.generated = Generated(graph, entry.layout.blocks, tuple(entry.steps), scratch)
 
 
 def _check_memory(graph: KernelGraph, scratch: int) -> None:
