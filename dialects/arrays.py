@@ -5,6 +5,8 @@ import zlib
 import numpy as np
 
 _ALIGNMENT = 64
+_FEW_VALUES = 1 << 12
+_SHORT_ROW = 8
 _SAMPLED_BYTES = 1 << 10
 
 
@@ -18,7 +20,11 @@ def aligned_copy(values: np.ndarray, dtype: np.dtype | None = None) -> np.ndarra
     """In C order. Packed weights that are made so become a program's own without another copy."""
     dtype = values.dtype if dtype is None else dtype
     copy = aligned_bytes(values.size * dtype.itemsize).view(dtype).reshape(values.shape)
-    copy[...] = values
+    if values.size > _FEW_VALUES and values.shape[-1] <= _SHORT_ROW and not values.flags.c_contiguous:
+        for column in range(values.shape[-1]):  # NumPy's inner loop is then a long one
+            copy[..., column] = values[..., column]
+    else:
+        copy[...] = values
     return copy
 
 

@@ -91,13 +91,17 @@ def operations(block: ir.Block) -> list[ir.Operation]:
     return [op.operation for op in block.operations]
 
 
+def blocks_in(op: ir.Operation) -> list[ir.Block]:
+    """The bindings end each loop over regions with a C++ exception, which takes long, so most ops are spared one."""
+    return [block for region in op.regions for block in region.blocks] if len(op.regions) else []
+
+
 def walk(op: ir.Operation) -> Iterator[ir.Operation]:
     """Every op inside `op`, in program order, each before those that it holds."""
-    for region in op.regions:
-        for block in region.blocks:
-            for child in operations(block):
-                yield child
-                yield from walk(child)
+    for block in blocks_in(op):
+        for child in operations(block):
+            yield child
+            yield from walk(child)
 
 
 def functions(module: ir.Module) -> dict[str, ir.Operation]:
@@ -126,9 +130,8 @@ def erase_unused(block: ir.Block) -> None:
         if is_unused(op):
             op.erase()
         else:
-            for region in op.regions:
-                for inner in region.blocks:
-                    erase_unused(inner)
+            for inner in blocks_in(op):
+                erase_unused(inner)
 
 
 def describe(error: ir.MLIRError) -> str:

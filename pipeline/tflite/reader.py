@@ -17,6 +17,7 @@ from tosajit.dialects.errors import Error, ModelError
 from tosajit.dialects.limits import budget, limits, spend
 from tosajit.dialects.signature import Signature
 
+from .. import fields
 from ..sources import Source
 from . import extras, newer
 from .dataflow import check_dataflow
@@ -30,6 +31,7 @@ T = TypeVar("T")
 
 _SPARSE = (*NUMBERS, "int2", "int4", "bfloat16")
 _TYPES = enumerators(schema.TensorType) | newer.TYPES
+_BUILTIN_CODE = 3  # a slot of `OperatorCode`
 
 # A flatbuffer may refer to one table or list any number of times, so all that is read counts against the budget.
 _TABLE_BYTES = 1024
@@ -84,6 +86,11 @@ def _check_index(index: int, count: int, what: str) -> int:
     return index
 
 
+def _sizes(vector: np.ndarray | int) -> tuple[int, ...]:
+    limits.check("rank", vector.size if isinstance(vector, np.ndarray) else 0, "its rank")
+    return integers(vector)
+
+
 def _positions(tensors: tuple[int, ...]) -> dict[int, int]:
     """The first position of each tensor."""
     return {tensor: i for i, tensor in reversed(list(enumerate(tensors)))}
@@ -104,6 +111,7 @@ class _Reader(Sequence[Subgraph]):
         if not self.stored:
             raise ModelError("expected a model with a subgraph, found none")
         self.graphs: dict[int, Subgraph] = {}
+        self.opcodes: dict[int, tuple[schema.OperatorCode, int]] = {}
         self.signatures: dict[int, list[schema.SignatureDef]] = defaultdict(list)
 
         def add_signature(stored: schema.SignatureDef) -> None:
@@ -196,11 +204,7 @@ class _Reader(Sequence[Subgraph]):
     def node(self, stored: schema.Operator, position: int, tensors: int) -> Node:
         self.nodes += 1
         limits.check("nodes", self.nodes, "the number of nodes")
-        code = self.model.OperatorCodes(_check_index(stored.OpcodeIndex(), self.model.OperatorCodesLength(), "opcode"))
-        # The package's accessor for the new field falls back on the old one in its own way, so read it directly.
-        field = code._tab.Offset(10)
-        number = max(struct.unpack_from("<i", self.content, code._tab.Pos + field)[0] if field else 0,
-                     code.DeprecatedBuiltinCode())  # fmt: skip
+        code, number = self.opcode(stored.OpcodeIndex())
         operator = enumerators(schema.BuiltinOperator).get(number, "UNKNOWN")
         options: dict[str, Any]
         if operator == "UNKNOWN":
@@ -226,6 +230,14 @@ class _Reader(Sequence[Subgraph]):
         kept = extras.of_node(stored) | unread
         return Node(operator, inputs, outputs, intermediates, options, position, code.Version(), kept)
 
+    def opcode(self, index: int) -> tuple[schema.OperatorCode, int]:
+        """With its operator's number."""
+        if index not in self.opcodes:
+            code = self.model.OperatorCodes(_check_index(index, self.model.OperatorCodesLength(), "opcode"))
+            # The package's accessor for the new field falls back on the old one in its own way, so read it directly.
+            self.opcodes[index] = code, max(fields.number(code._tab, _BUILTIN_CODE, "i"), code.DeprecatedBuiltinCode())
+        return self.opcodes[index]
+
     def buffer(self, index: int) -> np.ndarray | None:
         buffer = self.model.Buffers(_check_index(index, self.model.BuffersLength(), "buffer"))
         return self.span(buffer.Offset(), buffer.Size(), buffer.DataAsNumpy())
@@ -237,25 +249,25 @@ class _Reader(Sequence[Subgraph]):
         return inline if isinstance(inline, np.ndarray) and inline.size else None
 
     def tensor(self, stored: schema.Tensor, tensors: int) -> Tensor:
-        limits.check("rank", max(stored.ShapeLength(), stored.ShapeSignatureLength()), "its rank")
-        shape = integers(stored.ShapeAsNumpy())
-        dtype = _TYPES.get(stored.Type(), f"type{stored.Type() & 255}").lower()
+        shape, shape_signature = _sizes(stored.ShapeAsNumpy()), _sizes(stored.ShapeSignatureAsNumpy())
+        number, buffer, quantization = stored.Type(), stored.Buffer(), stored.Quantization()
+        dtype = _TYPES.get(number, f"type{number & 255}").lower()
         if min(shape, default=0) < 0:
             raise ModelError(f"expected sizes of 0 or more, found {list(shape)}")
         width = np.dtype(dtype).itemsize if dtype in NUMBERS else 1
         limits.check("tensor_bytes", math.prod(max(size, 1) for size in shape) * width, "its size in bytes")
-        data = self.buffer(stored.Buffer()) if stored.Buffer() else None  # buffer 0 is always empty
+        data = self.buffer(buffer) if buffer else None  # buffer 0 is always empty
         sparsity = None if data is None else stored.Sparsity()
         layout = read_sparsity(sparsity, len(shape)) if sparsity and dtype in _SPARSE else {}
-        kept = (extras.of_tensor(stored) if self.lossless else {}) | extras.of_details(stored.Quantization(), tensors)
+        kept = (extras.of_tensor(stored) if self.lossless else {}) | extras.of_details(quantization, tensors)
         if sparsity and not layout:
             kept["unread"] = "its sparse layout"
         return Tensor(
             name=_text(stored.Name()),
             shape=shape,
-            shape_signature=integers(stored.ShapeSignatureAsNumpy()),
+            shape_signature=shape_signature,
             dtype=dtype,
-            quantization=quantization_of(stored.Quantization(), shape, dtype),
+            quantization=quantization_of(quantization, shape, dtype),
             data=None if data is None else values_of(data, shape, dtype, layout),
             is_variable=bool(stored.IsVariable()),
             sparsity=layout,
