@@ -1,11 +1,12 @@
 """Dynamic-range quantization: a float input is quantized at run time, to be multiplied by integer weights."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from tosajit.dialects import tosa
 from tosajit.dialects.tosa import Tensor, Value
 from tosajit.dialects.tosa.idioms import exact_quotient, round_away
+from tosajit.dialects.tosa.repeats import repeated
 
 from .operands import Operand
 
@@ -48,14 +49,19 @@ def signed(weights: Operand) -> Tensor:
 
 def quantize_rows(x: Tensor, axes: tuple[int, ...], asymmetric: bool) -> Rows:
     """A row is what lies along `axes`. Its largest magnitude becomes 127, or its range, with 0 in it, -128 to 127."""
+    build = partial(_quantized, x, axes, asymmetric)
+    return Rows(*(build() if x.value is None else repeated((_quantized, axes, asymmetric), [x.value], build)))
+
+
+def _quantized(x: Tensor, axes: tuple[int, ...], asymmetric: bool) -> list[Tensor]:
     if not asymmetric:
         largest = tosa.reduce("max", tosa.abs_(x), axes)  # each division gets its own maximum, which then fuses with it
         steps_per_unit = _divide(127, tosa.maximum(largest, _LEAST_RANGE))
-        return Rows(round_away(x * steps_per_unit), _divide(tosa.maximum(largest, _LEAST_RANGE), 127))
+        return [round_away(x * steps_per_unit), _divide(tosa.maximum(largest, _LEAST_RANGE), 127)]
     low, high = tosa.minimum(tosa.reduce("min", x, axes), 0), tosa.maximum(tosa.reduce("max", x, axes), 0)
     extent = tosa.maximum(high - low, _LEAST_RANGE)
     scale, zero_point = _divide(extent, 255), round_away(127 - _divide(high, extent) * 255)
-    return Rows(tosa.clamp(round_away(x * tosa.reciprocal(scale)) + zero_point, -128, 127), scale, zero_point)
+    return [tosa.clamp(round_away(x * tosa.reciprocal(scale)) + zero_point, -128, 127), scale, zero_point]
 
 
 def _divide(a: Value, b: Value) -> Tensor:

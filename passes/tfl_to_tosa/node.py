@@ -1,7 +1,7 @@
 """What a lowering knows of its node."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -23,32 +23,45 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Node:
-    op: ir.Operation
-    function: TosaFunction
-    """The function being built: its state, and other subgraphs to inline."""
+    _op: ir.Operation
+    _function: TosaFunction
     value_of: Callable[[ir.Value], Operand | None]
     """What an earlier value of the node's subgraph has become."""
     is_widened: bool = False
     """Whether the lowering sees 16-bit floats as float32."""
+    looks: set[str] = field(default_factory=set)
+    """What the lowering has asked for beyond options, types and operands. If nothing, it holds for any like node."""
+
+    @property
+    def op(self) -> ir.Operation:
+        """With its name and its neighbours."""
+        self.looks.add("op")
+        return self._op
+
+    @property
+    def function(self) -> TosaFunction:
+        """The function being built: its state, and other subgraphs to inline."""
+        self.looks.add("function")
+        return self._function
 
     @cached_property
     def operator(self) -> str:
-        return tfl.operator_of(self.op)
+        return tfl.operator_of(self._op)
 
     @property
     def custom(self) -> CustomOp | None:
         """The user's definition of its operator. That of RELU is not one of a fused activation."""
-        defined = () if self.op.name == "tfl.activation" else self.function.options.custom_ops
+        defined = () if self._op.name == "tfl.activation" else self._function.options.custom_ops
         return next((custom for custom in defined if custom.operator == self.operator), None)
 
     @property
     def is_micro(self) -> bool:
         """Whether its integers are to be tflite-micro's, where those differ from the reference's."""
-        return self.function.options.rounding == "micro"
+        return self._function.options.rounding == "micro"
 
     @cached_property
     def options(self) -> dict[str, Any]:
-        return attributes_of(self.op)
+        return attributes_of(self._op)
 
     def option(self, name: str, default: T) -> T:
         """An option by its name in the schema. A file may leave a node's options out altogether."""
@@ -68,7 +81,7 @@ class Node:
     @cached_property
     def stated(self) -> list[tfl.TensorType]:
         """The results' types in the file. Their shapes may be stale: a lowering computes its own."""
-        return [tfl.TensorType.from_mlir(result.type) for result in self.op.results]
+        return [tfl.TensorType.from_mlir(result.type) for result in self._op.results]
 
     @cached_property
     def outputs(self) -> list[Format]:

@@ -1,6 +1,6 @@
 """Lowering a subgraph node by node. A node that fails is recorded and stood in for, so that all failures are found."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -13,6 +13,8 @@ from tosajit.dialects.limits import spend, spend_briefly
 from tosajit.dialects.locations import layer_of
 from tosajit.dialects.modules import body, create, operations
 from tosajit.dialects.tosa import Shape, Tensor
+from tosajit.dialects.tosa.abridging import is_abridged
+from tosajit.dialects.tosa.repeats import Input, repeated
 from tosajit.dialects.tosa.tensor import tensor_type
 
 from .custom_ops import lower_custom
@@ -104,7 +106,7 @@ class _Scope:
         outer = function.culprit
         culprit = function.culprit = next((self.culprits[x] for x in op.operands if x in self.culprits), outer)
         try:
-            self._lower_or_stand_in(Node(op, function, self.operand))
+            self._lower_or_stand_in(op)
         finally:
             function.culprit = outer
         if culprit or (function.report.refusals > refusals and self._is_guessed(op)):
@@ -120,13 +122,13 @@ class _Scope:
         is_constant = all(x.data is not None for x in computed.values())
         return is_stale or is_open or is_constant or tfl.operator_of(op) in _DATA_SIZED
 
-    def _lower_or_stand_in(self, node: Node) -> None:
+    def _lower_or_stand_in(self, op: ir.Operation) -> None:
         """After a guessed stand-in, only a failure that no shape or value can explain counts against a node."""
-        op, report, culprit = node.op, self.function.report, self.function.culprit
+        node, report, culprit = Node(op, self.function, self.operand), self.function.report, self.function.culprit
         key = report.add(self.subgraph, op)
         with op.location:
             try:
-                return self.bind(op.results, self._results(node))
+                return self.bind(op.results, self._results(op, node))
             except KindError as error:
                 reason, culprit = str(error), None
             except UnsupportedError as error:
@@ -146,9 +148,27 @@ class _Scope:
                 report.refuse(key, reason)
             self.bind(op.results, [stand_in(stated) for stated in node.stated])
 
-    def _results(self, node: Node) -> list[Tensor]:
-        op = node.op
-        lowering = partial(lower_custom, node.custom) if node.custom else _lowering_of(node)
+    def _results(self, op: ir.Operation, node: Node) -> list[Tensor]:
+        """A node that is like an earlier one, and whose constants have the same values, gets copies of its ops."""
+        build = partial(self._lowered, op, node)
+        operands = list(filter(None, map(self._as_input, op.operands))) if is_abridged() else []
+        if len(operands) < len(op.operands):
+            return build()
+        options = [item for item in op.attributes.items() if item[0] not in ("node", tfl.STORED)]
+        key = op.name, *options, *(y.type for y in op.results), *(facts for _, facts in operands)
+        return repeated(key, [x for x, _ in operands], build, lambda: not node.looks)
+
+    def _as_input(self, value: ir.Value) -> tuple[Input, Hashable] | None:
+        """With what else a lowering knows of it. None unless it is absent, a named constant or plainly computed."""
+        if (source := self.sources.get(value)) is None:
+            x = self.values.get(value)
+            return (x.value, value.type) if isinstance(x, Operand) and x.data is None and x.narrow is None else None
+        if source.name == "tfl.const" and (layer := layer_of(source)):
+            return layer, (value.type, source.attributes["value"])
+        return (None, None) if source.name == "tfl.none" else None
+
+    def _lowered(self, op: ir.Operation, node: Node) -> list[Tensor]:
+        lowering = partial(lower_custom, node.custom) if node.custom else _lowering_of(op, node)
         operands = [self.operand(value) for value in op.operands]
         results = lowering(node, operands)
         spend("generated_bytes", sum(r.data.nbytes for r in results if r.data is not None), "its constant results")
@@ -163,9 +183,9 @@ class _Scope:
         ]
 
 
-def _lowering_of(node: Node) -> Lowering:
-    prefix = {"tfl.custom": "CUSTOM:", "tfl.activation": "FUSED:"}.get(node.op.name, "")
-    kind = {"tfl.custom": "custom operator", "tfl.activation": "fused activation"}.get(node.op.name, "operator")
+def _lowering_of(op: ir.Operation, node: Node) -> Lowering:
+    prefix = {"tfl.custom": "CUSTOM:", "tfl.activation": "FUSED:"}.get(op.name, "")
+    kind = {"tfl.custom": "custom operator", "tfl.activation": "fused activation"}.get(op.name, "operator")
     require_kind(node.operator not in _DATA_SIZED or prefix, "a size that depends on data: that of its result")
     require_kind(prefix + node.operator in LOWERINGS, f"the {kind} {node.operator} has no lowering")
     unknown = node.option(tfl.UNKNOWN_QUANTIZATION, "")

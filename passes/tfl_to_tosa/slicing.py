@@ -23,15 +23,15 @@ def slice_(node: Node, x: Operand, begin: Operand, size: Operand) -> Tensor:
     """A size of -1 reaches to the end of the axis."""
     sound = begin.shape == size.shape == (x.rank,)
     require(sound, f"expected {x.rank} starts and sizes, found {list(begin.shape)} and {list(size.shape)}")
+    if begin.data is not None and size.data is not None:
+        return _box(x, begin, size.integers("the slice's size"))
     if is_spliced(node):
         return x  # for the CONCATENATION, which needs all of it
     lengths = terms(node.op.operands[2], node.value_of)
     is_fixed = all(length.variable is None for length in lengths)
     sizes = [length.offset for length in lengths] if is_fixed else size.integers("the slice's size")
     if begin.data is not None or -1 in sizes:
-        starts = begin.integers("the start of a slice that reaches to the end")
-        sizes = [whole - a if n == -1 else n for a, n, whole in zip(starts, sizes, x.shape, strict=True)]
-        return tosa.slice_(x, starts, sizes)
+        return _box(x, begin, sizes)
     slack = np.subtract(x.shape, sizes)
     require(min(*slack, *sizes) >= 0, f"a slice of size {sizes} does not fit in {list(x.shape)}")
     corner = as_index(begin)
@@ -40,6 +40,12 @@ def slice_(node: Node, x: Operand, begin: Operand, size: Operand) -> Tensor:
     for axis in np.flatnonzero(slack).tolist() or [0]:
         y = take(y, axis, _element(corner, axis) + tosa.arange(sizes[axis]))
     return y
+
+
+def _box(x: Tensor, begin: Operand, sizes: list[int]) -> Tensor:
+    starts = begin.integers("the start of a slice that reaches to the end")
+    sizes = [whole - a if n == -1 else n for a, n, whole in zip(starts, sizes, x.shape, strict=True)]
+    return tosa.slice_(x, starts, sizes)
 
 
 @lowers("STRIDED_SLICE", types=MOVABLE)
