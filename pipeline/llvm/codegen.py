@@ -86,9 +86,9 @@ class Unit:
     def assembly(self) -> str:
         return self._machine.emit_assembly(self.code.clone())
 
-    def object_code(self) -> bytes:
-        """This uses up the unit."""
-        return emit_object(self._machine, self.code)
+    def object_code(self, machine: llvm.TargetMachine | None = None) -> bytes:
+        """This uses up the unit. No other thread may be using the machine, which by default is its own."""
+        return emit_object(machine or self._machine, self.code)
 
 
 def llvm_triple(target: Target) -> str:

@@ -13,30 +13,31 @@ from tosajit.dialects.target import Target
 from ..host.system import cores
 from .codegen import Unit, machine_for
 
-Job = Callable[[llvm.TargetMachine], Unit]
+Job = Callable[[llvm.TargetMachine], bytes]
 
 _MOST_THREADS = 3  # more than Python can keep busy
 
 
 class Emitter:
-    """MLIR stays in the caller's thread, because its context has no locks. The others get LLVM IR as text.
+    """Its threads get optimised modules. They could wait 5 ms for the interpreter after each call, so they make few.
 
     The threads are our own, since Python's executors take no work once the main thread has returned.
     """
 
     def __init__(self, target: Target) -> None:
         self._target = target
+        self._machine = machine_for(target)
         self._objects: list[Future[bytes]] = []
         self._jobs: SimpleQueue[tuple[Job, Future[bytes]] | None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._most_threads = min(cores(), _MOST_THREADS)
 
     def submit(self, text: str) -> None:
-        self._start(lambda machine: Unit(text, self._target, machine))
+        self._start(Unit(text, self._target, self._machine).object_code)
 
     def submit_unit(self, unit: Unit) -> None:
-        """The caller must leave it alone from now on."""
-        self._start(lambda _: unit)
+        """With a machine of its own. The caller must leave it alone from now on."""
+        self._start(lambda _: unit.object_code())
 
     def _start(self, job: Job) -> None:
         self._objects.append(Future())
@@ -52,7 +53,7 @@ class Emitter:
         for job, result in iter(self._jobs.get, None):
             if result.set_running_or_notify_cancel():
                 try:
-                    result.set_result(job(machine).object_code())
+                    result.set_result(job(machine))
                 except BaseException as error:
                     result.set_exception(error)
         self._jobs.put(None)  # for the next thread

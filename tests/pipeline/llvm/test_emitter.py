@@ -12,8 +12,8 @@ from samples import run_python
 
 import tosajit
 from tosajit.compiler import building, library
-from tosajit.llvm import emitter
-from tosajit.passes.kernels_to_vector import entry
+from tosajit.llvm import codegen
+from tosajit.passes.kernels_to_vector import addresses
 
 
 def chain(layers=10):
@@ -63,7 +63,7 @@ def process_state():
     return gc.isenabled(), sys.getswitchinterval(), threading.enumerate()
 
 
-@pytest.mark.parametrize("where", [(library, "translate"), (emitter, "Unit")])
+@pytest.mark.parametrize("where", [(library, "translate"), (codegen, "emit_object")])
 def test_the_process_is_left_as_it_was_even_by_an_interruption(where, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -88,7 +88,7 @@ def test_a_first_compilation_leaves_the_settings_of_python_alone(tmp_path):
 
 
 def test_offsets_too_large_to_state_in_an_op(monkeypatch):
-    monkeypatch.setattr(entry, "_LARGEST_STATED", 64)
+    monkeypatch.setattr(addresses, "_LARGEST_STATED", 64)
     assert_same(tosajit.compile(chain(3), cache=False)(*INPUTS), litert(chain(3))(*INPUTS))
 
 
