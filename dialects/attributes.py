@@ -12,6 +12,7 @@ from mlir import ir
 
 from .arrays import sampled_checksum
 from .errors import UnsupportedError
+from .memo import remembered
 
 NUMPY_TYPES: dict[str, np.dtype] = {
     element: np.dtype(name)
@@ -180,6 +181,11 @@ def from_attribute(attribute: ir.Attribute) -> Any:
             return {attribute[i].name: from_attribute(attribute[i].attr) for i in range(len(attribute))}
     if _borrowed(attribute) is not None:  # the bindings give a resource as a plain attribute
         return array_of(attribute)
+    return _enumerator(attribute)
+
+
+@remembered
+def _enumerator(attribute: ir.Attribute) -> str | ir.Attribute:
     enumerator = re.fullmatch(r"#[\w.]+<(\w+)>", str(attribute))
     return enumerator[1] if enumerator else attribute
 

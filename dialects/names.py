@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 # Operators whose layer is not simply their name in camel case.
 _SPELLINGS = {
@@ -65,6 +66,7 @@ def newer_operator(code: int) -> str:
     return {209: "STABLEHLO_CASE"}.get(code, f"BUILTIN_{code}")
 
 
+@lru_cache(1024)
 def layer_type(operator: str) -> str:
     """The layer type of a built-in operator, a custom operator's code or a fused activation."""
     words = re.findall(r"[A-Za-z0-9]+", operator)

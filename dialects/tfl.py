@@ -66,7 +66,7 @@ class TensorType:
         plain = element_type(_ELEMENTS.get(self.dtype, f"!tfl.{self.dtype}"))
         if (q := self.quantization) is None:
             return ir.RankedTensorType.get(shape, plain)
-        if self.dtype not in _QUANTIZABLE or not all(0 < scale < math.inf for scale in q.scales):
+        if self.dtype not in _QUANTIZABLE or min(q.scales) <= 0 or not math.isfinite(sum(q.scales)):
             encoding = {"scales": np.array(q.scales), "zero_points": np.array(q.zero_points), "axis": q.axis}
             return ir.RankedTensorType.get(shape, plain, to_attribute(encoding))
         bits, signed = _QUANTIZABLE[self.dtype], not self.dtype.startswith("u")
@@ -124,7 +124,7 @@ def nodes(function: ir.Operation) -> list[ir.Operation]:
 
 
 def index_of(node: ir.Operation) -> int:
-    return int(from_attribute(node.attributes["node"]))
+    return int(node.attributes["node"].value)
 
 
 def operator_of(node: ir.Operation) -> str:

@@ -1,6 +1,7 @@
 """The pass `remove-dead-nodes`."""
 
 from dataclasses import dataclass
+from functools import cache
 
 from mlir import ir
 
@@ -25,11 +26,11 @@ class RemoveDeadNodes(Pass):
 def remove_dead_nodes(module: ir.Module) -> list[NodeSupport]:
     """Returns the verdict on each layer that it removes, the last first."""
     graphs = tfl.subgraphs(module)
-    has_state = any(_touches_state(op) for function in graphs.values() for op in tfl.nodes(function))
+    has_state = cache(lambda: any(_touches_state(op) for function in graphs.values() for op in tfl.nodes(function)))
     removed = []
     for subgraph, function in graphs.items():
         for op in reversed(operations(body(function))[:-1]):
-            if is_unused(op) and not _touches_state(op) and not (has_state and _calls(op)):
+            if is_unused(op) and not _touches_state(op) and not (_calls(op) and has_state()):
                 if op.name not in tfl.SOURCES:
                     operator = tfl.operator_of(op)
                     name = layer_of(op) or ""

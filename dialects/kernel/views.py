@@ -72,6 +72,11 @@ class View:
         reaches = [(size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True)]
         return self.offset + sum(min(r, 0) for r in reaches), self.offset + sum(max(r, 0) for r in reaches) + 1
 
+    @cached_property
+    def rebased(self) -> View:
+        """Of a buffer that starts at the first element that it touches."""
+        return replace(self, offset=self.offset - self.extent[0])
+
     def has_dense_rows(self, axes: int = 1) -> bool:
         """Whether its last axes are contiguous."""
         return self.select(range(len(self.shape) - axes, len(self.shape))).is_contiguous

@@ -2,7 +2,7 @@
 
 import hashlib
 import struct
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -69,5 +69,5 @@ def form_of(kernel: Kernel) -> tuple[Form, list[Ref]]:
         op = BodyOp(expr.op, expr.element, tuple(positions[argument] for argument in expr.arguments), value, bits)
         positions[expr] = body.setdefault(op, len(body))
 
-    views = tuple(replace(ref.view, offset=ref.view.offset - ref.view.extent[0]) for ref in tensors)
+    views = tuple(ref.view.rebased for ref in tensors)
     return Form(kernel.computation, kernel.schedule, kernel.packing, views, tuple(body)), tensors

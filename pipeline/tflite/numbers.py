@@ -55,14 +55,15 @@ def quantization_of(
     if stored.DetailsType():
         raise ModelError("expected a list of scales or a block-wise or custom quantization, found both")
     spend("generated_bytes", 64 * stored.ScaleLength(), "more scales")
-    scales, zero_points = tuple(stored.ScaleAsNumpy().tolist()), integers(stored.ZeroPointAsNumpy())
+    values = stored.ScaleAsNumpy()
+    scales, zero_points = tuple(values.tolist()), integers(stored.ZeroPointAsNumpy())
     if len(zero_points) <= 1:
         zero_points = (zero_points or (0,)) * len(scales)
     if len(zero_points) != len(scales):
         raise ModelError(f"expected {len(scales)} zero points, one for each scale, found {len(zero_points)}")
     if "int" not in dtype:
         return Quantization(scales, zero_points)  # a float tensor's scale means nothing, but LiteRT reports it
-    if bad := [scale for scale in scales if not 0 <= scale < math.inf]:
+    if bad := values[(values < 0) | ~np.isfinite(values)].tolist():
         raise ModelError(f"expected a finite scale of 0 or more, found {bad[0]}")
     bounds = np.iinfo(dtype if dtype in ("int8", "uint8", "int16") else "int32")
     if wide := [extreme for extreme in (min(zero_points), max(zero_points)) if not bounds.min <= extreme <= bounds.max]:
