@@ -27,7 +27,8 @@ from tosajit.dialects.errors import InputError
 from tosajit.dialects.limits import limits
 
 from ..host.files import AnyPath, replacing
-from . import entries
+from ..host.spreading import spread
+from . import digests, entries
 from .mapping import mapped
 
 T = TypeVar("T")
@@ -85,9 +86,8 @@ def _fetch(key: str, checks_blocks: bool) -> Any:
 
 
 def _block(place: Path, checks: bool, name: str) -> np.ndarray:
-    """It is checked by reading, so that only the pages that are used join the process."""
     with _opened(place, f"{name}.block") as file:
-        if checks and hashlib.file_digest(file, "sha256").hexdigest() != name:
+        if checks and digests.of_file(file) != name:
             raise OSError("the block is damaged")
         return _blocks.setdefault((name, os.fstat(file.fileno()).st_ino), mapped(file))
 
@@ -106,11 +106,13 @@ def _opened(place: Path, name: str) -> Iterator[io.FileIO]:
 
 def store(records: Mapping[str, object]) -> bool:
     """Write an entry for each key, after the blocks that it needs. Returns whether all are there now."""
-    files: dict[str, memoryview] = {}
+    blocks: dict[str, memoryview] = {}
+    encoded = {}
     for key, each in records.items():
-        entry, blocks = entries.encode(each, key)
-        files |= {f"{name}.block": block.data for name, block in blocks.items()}
-        files[f"{key}.entry"] = memoryview(entry)
+        content, named = entries.encode(each, key)
+        blocks |= {f"{name}.block": block.data for name, block in named.items()}
+        encoded[f"{key}.entry"] = memoryview(content)
+    files = blocks | encoded
     if (room := capacity() - sum(map(len, files.values()))) < 0 or (place := folder()) is None:
         return False
     with suppress(OSError):
@@ -121,12 +123,18 @@ def store(records: Mapping[str, object]) -> bool:
             warnings.warn(f"tosajit caches nothing in '{place}', since other users can write to it", stacklevel=1)
             return False
         _shrink(place, room, files.keys())
-        for name, content in files.items():
-            if not _holds(place, name, content):
-                with replacing(place / name, mode & 0o666) as file:
-                    file.write(content)
+        write = partial(_write, place, mode & 0o666)
+        spread(lambda name: write(name, blocks[name]), list(blocks))
+        for name, entry in encoded.items():
+            write(name, entry)
         return True
     return False
+
+
+def _write(place: Path, mode: int, name: str, content: memoryview) -> None:
+    if not _holds(place, name, content):
+        with replacing(place / name, mode) as file:
+            file.write(content)
 
 
 def _holds(place: Path, name: str, content: memoryview) -> bool:

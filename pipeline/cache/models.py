@@ -1,6 +1,6 @@
 """Large model files in the cache. A compiled model keeps its source, and a mapped copy takes no memory until read."""
 
-import hashlib
+import io
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ..sources import Model, Source, read_source
+from . import digests
 from .disk import capacity, fetch, keep, key_of
 
 LARGE_FILE = 16 << 20
@@ -27,9 +28,8 @@ def mapped_source(model: Model) -> Source:
 
 def _mapped(path: str, file: Path) -> Source:
     version = _version(file)
-    with file.open("rb") as stream:
-        digest = hashlib.file_digest(stream, "sha256").hexdigest()
-    digest = "/".join([digest, *Path(path).relative_to(file).parts])
+    with io.FileIO(file) as stream:
+        digest = "/".join([digests.of_file(stream), *Path(path).relative_to(file).parts])
     if (content := fetch(key := key_of("content", digest))) is None:
         source = read_source(path)
         if source.kind != "tflite" or _version(file) != version:
