@@ -13,11 +13,14 @@ from .body import evaluate
 from .code import Code, generates
 from .combiners import Combiner, State, combiner_for
 from .loops import QUAD, at, load_strided, nest, store_strided, transposed
+from .tile import CACHE_LINE
 
 _SHORT_BODY = 6  # ops
 _SHORT_ROW = 24  # elements; transposing more costs more than combining each row's lanes
 _SHORT_ARGMAX_ROW = 64
 _BYTES_IN_I16 = 256  # that can be summed
+_ROWS_AHEAD = 16  # that are prefetched
+_MOST_LINES = 16  # of such a row: the CPU catches on to a longer one
 
 
 @generates(Reduce)
@@ -117,6 +120,8 @@ def _long_rows(reduction: _Reduction) -> None:
     *sizes, length = (reduction.shape[axis] for axis in reduction.axes)
     lanes = min(reduction.lanes * reduction.registers, floor_power_of_two(length))
     with nest(code, reduction.kept, [1] * len(reduction.kept)) as corner:
+        if not sizes and not code.target.small_memory:
+            _prefetch_rows(code, corner)
 
         def whole_vector(turn: Index) -> State:
             *outer, inner = unravel(turn, [*sizes, length // lanes])
@@ -133,6 +138,19 @@ def _long_rows(reduction: _Reduction) -> None:
                 state = vector.fold(0, math.prod(sizes), state, partial(rest, done, count))
                 done += count
         _store(code, corner, -1, combiner.result(state))
+
+
+def _prefetch_rows(code: Code, corner: Sequence[Index]) -> None:
+    """The CPU foresees a stream, but not short rows with gaps between them, such as one head's keys in a cache."""
+    for operand in sorted({int(op.value) for op in code.form.body if op.name == "load"}):
+        view = code.views[operand]
+        length, line = view.shape[-1], CACHE_LINE // view.element.bytes
+        moving = [(size, stride) for size, stride in view.runs if stride]
+        is_far = view.extent[1] * view.element.bytes > code.target.l2_bytes // 2
+        if is_far and len(moving) > 1 and moving[-1] == (length, 1) and length <= _MOST_LINES * line:
+            later = at(code.operands[operand], view, corner) + _ROWS_AHEAD * moving[-2][1]
+            for start in range(0, length, line):
+                (later + start).prefetch()
 
 
 def _short_rows(code: Code, combiner: Combiner) -> None:
