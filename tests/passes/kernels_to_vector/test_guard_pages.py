@@ -36,3 +36,17 @@ def test_an_index_out_of_range_names_its_node_and_touches_nothing(index, channel
     with pytest.raises(tosajit.Error, match=r"node 1 .*Gather:1.* out of range"):
         run_guarded(model, [x, np.array([0, index, 1], np.int32)], at_end=index > 0)
     assert_same(model(x, np.array([3, 0, 1], np.int32)), [-np.abs(x[[3, 0, 1]])])
+
+
+@pytest.mark.parametrize(
+    ("rows", "length", "prefetches"), [(300, 64, False), (400, 64, True), (100, 256, True), (100, 257, False)]
+)
+def test_a_reduction_of_rows_with_gaps_between_them(rows, length, prefetches):
+    """Many short ones are prefetched, also beyond the last."""
+    m = Model()
+    part = m.add("SLICE", m.input((rows, 3 * length)), [0, 2 * length], [rows, length], shape=(rows, length))
+    content = m.build(m.add("SUM", part, [1], shape=(rows,), keep_dims=False))
+    assert ("prefetch" in str(tosajit.lower(content, "vector", target="x86-64-v3"))) == prefetches
+    x = random((rows, 3 * length))
+    for at_end in (True, False):
+        assert_same(run_guarded(tosajit.compile(content), [x], at_end), litert(content)(x))

@@ -162,3 +162,14 @@ def test_a_key_holds_every_field_in_full(record):
     assert not any(
         word in str(field.type) for field in fields(record) for word in ("ndarray", "set[", "Callable", "Any")
     )
+
+
+def test_weights_that_differ_in_few_places_stay_apart_and_equal_ones_are_one():
+    """A sampled checksum cannot tell any of these apart."""
+    m = Model()
+    x = m.input((5000,))
+    values = [np.float32(np.arange(5000) == place) for place in (1, 2, 2, 1, 3)]
+    content = m.build(*(m.add("ADD", x, each, shape=x.shape) for each in values))
+    model, x = tosajit.compile(content, cache=False), random(x.shape)
+    assert len(model._program.weights) == 1 + 3
+    assert_same(model(x), litert(content)(x))
