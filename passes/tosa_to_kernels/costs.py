@@ -71,6 +71,8 @@ class Product:
     tile: Pair | None = None
     """The only one to consider, if it is given."""
     strip: int | None = None
+    packs: bool = False
+    """Whether the weights are computed, so that each strip packs them again."""
     widths: range | None = None
     """The channels that a tile may have, if its weights' layout limits them."""
 
@@ -193,7 +195,7 @@ class Product:
 
     @property
     def _streams_weights(self) -> bool:
-        return self._weight_bytes > self.target.l2_bytes // 2
+        return self._weight_bytes > self.target.l2_bytes // (4 if self.packs else 2)
 
     def _strips(self, rows: int) -> Iterable[int]:
         """Heights that keep a strip's input and output in cache, and cut the image evenly."""

@@ -24,4 +24,5 @@ def product_of(kernel: Kernel, dot: Dot, target: Target, threaded: bool, tuning:
         refuse(kernel, f"expected a strip of 1 to {height} rows, found {tuning.strip}")
     depth = kernel.operands["input"].shape[3]
     kind = SmallProduct if target.small_memory else Product
-    return kind(kernel.window, depth, kernel.channels, dot, target, threaded, tuning.tile, tuning.strip)
+    packs = not kernel.operands["weights"].is_constant
+    return kind(kernel.window, depth, kernel.channels, dot, target, threaded, tuning.tile, tuning.strip, packs)
