@@ -145,7 +145,8 @@ def _fold_zero_points(kernel: Kernel, dot: Dot) -> tuple[np.ndarray | None, np.n
         return weights, bias, Packing()
     offset = 128 * dot.unsigned
     fill = input_zero + offset
-    return weights, bias - fill * weights.sum(1, dtype=np.int64), Packing(input_offset=offset, fill=fill)
+    sums = weights.sum(1, dtype=np.int64) if fill else np.zeros_like(weights[:, 0], np.int64)
+    return weights, bias - fill * sums, Packing(input_offset=offset, fill=fill)
 
 
 def _for_streams(kernel: Kernel, schedule: Streams, target: Target) -> Kernel:

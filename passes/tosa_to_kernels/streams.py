@@ -20,6 +20,8 @@ def bits_of(values: np.ndarray) -> int | None:
     """The least of the widths that holds them all."""
     if values.dtype.kind == "f" and not all((np.rint(part) == part).all() for part in (values[..., :1], values)):
         return None
+    if values.dtype == np.int8 and values[..., :1].max() >= 1 << WIDTHS[-2] - 1:  # most bytes show it at once
+        return WIDTHS[-1]
     low, high = values.min(), values.max()
     return next((bits for bits in WIDTHS if -(1 << bits - 1) <= low and high < 1 << bits - 1), None)
 

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tosajit.dialects.errors import require
+from tosajit.dialects.errors import UnsupportedError, require
 from tosajit.dialects.kernel import Shape, View
 from tosajit.dialects.limits import limits
 from tosajit.dialects.tosa.arithmetic import ELEMENTWISE
@@ -26,8 +26,7 @@ def verify(name: str, attributes: Attributes, operands: Sequence[View | Shape], 
     shapes = [operand.shape if isinstance(operand, View) else operand for operand in operands]
     require(all(view.size for view in (*operands, result) if isinstance(view, View)), "a tensor is empty")
     stated = attributes | {"result": result.shape, "element": result.element}
-    expected = tuple(_RULES[name](stated, *shapes))
-    require(result.shape == expected, f"expected a result of shape {list(expected)}, found {list(result.shape)}")
+    _same("a result of shape", _RULES[name](stated, *shapes), result.shape)
 
 
 def _rule(*names: str) -> Callable[[Rule], Rule]:
@@ -39,7 +38,8 @@ def _rule(*names: str) -> Callable[[Rule], Rule]:
 
 
 def _same(what: str, expected: Sequence[int], found: Sequence[int]) -> None:
-    require(tuple(expected) == tuple(found), f"expected {what} {list(expected)}, found {list(found)}")
+    if tuple(expected) != tuple(found):
+        raise UnsupportedError(f"expected {what} {list(expected)}, found {list(found)}")
 
 
 def _axis(op: Attributes, x: Shape) -> int:
