@@ -1,8 +1,12 @@
-"""Arrays as memory: where they lie, and whether two may hold the same. This loads without MLIR."""
+"""Arrays as memory: where they lie, and which hold the same. This loads without MLIR."""
 
 import zlib
+from collections.abc import Callable, Hashable
+from typing import Generic, TypeVar
 
 import numpy as np
+
+T = TypeVar("T")
 
 _ALIGNMENT = 64
 _FEW_VALUES = 1 << 12
@@ -34,7 +38,20 @@ def is_aligned_copy(values: np.ndarray) -> bool:
     return fills and values.flags.writeable and not values.ctypes.data % _ALIGNMENT
 
 
-def sampled_checksum(flat: np.ndarray) -> int:
-    """It reads few of the bytes, so it only suggests which arrays to compare."""
-    raw = flat.view(np.uint8)
-    return zlib.crc32(raw[:: raw.size // _SAMPLED_BYTES | 1].tobytes())
+class EqualArrays(Generic[T]):
+    """One value for all flat arrays of a kind that hold the same bytes. It keeps the first of them."""
+
+    def __init__(self) -> None:
+        self._firsts: dict[Hashable, tuple[np.ndarray, T]] = {}
+
+    def value(self, kind: Hashable, flat: np.ndarray, make: Callable[[], T]) -> T:
+        """A sample tells most arrays apart. Only one that it does not is read whole."""
+        raw, key = flat.view(np.uint8), kind
+        for part in (raw[:: raw.size // _SAMPLED_BYTES | 1], raw):
+            key = key, zlib.crc32(np.ascontiguousarray(part).data)
+            if key not in self._firsts:
+                self._firsts[key] = raw, make()
+            first, value = self._firsts[key]
+            if first is raw or np.array_equal(first, raw):
+                return value
+        return make()

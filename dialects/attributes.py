@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from .arrays import sampled_checksum
+from .arrays import EqualArrays
 from .errors import UnsupportedError
 from .memo import remembered
 
@@ -44,17 +44,18 @@ class _Loans:
 
     def __init__(self) -> None:
         self.arrays: dict[ir.Attribute, np.ndarray] = {}
-        self._by_checksum: dict[tuple[ir.Type, int], ir.Attribute] = {}
+        self._equal = EqualArrays[ir.Attribute]()
 
     def attribute(self, flat: np.ndarray, tensor: ir.Type) -> ir.Attribute:
         """Equal arrays give one attribute, as they do when copied."""
-        raw = flat.view(np.uint8)
-        found = self._by_checksum.get(key := (tensor, sampled_checksum(flat)))
-        if found is None or not np.array_equal(self.arrays[found].view(np.uint8), raw):
-            found = ir.DenseResourceElementsAttr.get_from_buffer(raw, f"borrowed_{len(self.arrays)}", tensor)
-            self._by_checksum[key] = found
-            self.arrays[found] = flat
-        return found
+
+        def borrowed() -> ir.Attribute:
+            name = f"borrowed_{len(self.arrays)}"
+            attribute = ir.DenseResourceElementsAttr.get_from_buffer(flat.view(np.uint8), name, tensor)
+            self.arrays[attribute] = flat
+            return attribute
+
+        return self._equal.value(tensor, flat, borrowed)
 
 
 _loans: ContextVar[_Loans | None] = ContextVar("loans", default=None)

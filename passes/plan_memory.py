@@ -1,14 +1,11 @@
 """The pass `plan-memory`."""
 
 import itertools
-import zlib
-from collections import defaultdict
-from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
 
-from tosajit.dialects.arrays import sampled_checksum
+from tosajit.dialects.arrays import EqualArrays
 from tosajit.dialects.kernel import Buffer, Control, Kernel, KernelGraph, Space, Statement, While
 from tosajit.dialects.kernel.graph import touched
 from tosajit.dialects.limits import limits
@@ -53,17 +50,14 @@ class PlanMemory(KernelPass):
 
 
 def _share_equal_weights(graph: KernelGraph) -> None:
-    alike: dict[Hashable, dict[Buffer, np.ndarray]] = defaultdict(dict)
-    for buffer in graph.buffers(Space.WEIGHTS):
-        if buffer.data is not None and buffer.size > _LARGEST_REPEATED:
-            alike[buffer.element, buffer.size, sampled_checksum(buffer.data)][buffer] = buffer.data.view(np.uint8)
-    originals = {}
-    for group in (group for group in alike.values() if len(group) > 1):
-        by_checksum: dict[int, Buffer] = {}
-        for buffer, raw in group.items():
-            first = by_checksum.setdefault(zlib.crc32(raw.data), buffer)
-            if first is not buffer and np.array_equal(group[first], raw):
-                originals[buffer] = first
+    equal = EqualArrays[Buffer]()
+
+    def original(buffer: Buffer) -> Buffer:
+        if buffer.data is None or buffer.size <= _LARGEST_REPEATED:
+            return buffer
+        return equal.value((buffer.element, buffer.size), buffer.data, lambda: buffer)
+
+    originals = {buffer: original(buffer) for buffer in graph.buffers(Space.WEIGHTS)}
     graph.update(lambda kernel: kernel.with_buffers(lambda buffer: originals.get(buffer, buffer)))
 
 

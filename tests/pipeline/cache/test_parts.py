@@ -5,15 +5,18 @@ from dataclasses import fields, is_dataclass
 
 import numpy as np
 import pytest
+from mlir import ir
 from models import Model
 from reference import assert_same, litert, random
 from samples import run_python
 
 import tosajit
 from tosajit.cache import disk
+from tosajit.dialects.attributes import array_of, borrowing, dense
 from tosajit.dialects.kernel import Packing, View, Window
 from tosajit.dialects.kernel.computations import COMPUTATIONS
 from tosajit.dialects.kernel.schedules import SCHEDULES
+from tosajit.dialects.modules import new_context
 from tosajit.dialects.target import Target
 from tosajit.passes.kernels_to_vector import driver
 from tosajit.passes.kernels_to_vector.forms import Form
@@ -173,3 +176,10 @@ def test_weights_that_differ_in_few_places_stay_apart_and_equal_ones_are_one():
     model, x = tosajit.compile(content, cache=False), random(x.shape)
     assert len(model._program.weights) == 1 + 3
     assert_same(model(x), litert(content)(x))
+
+
+def test_such_weights_are_also_borrowed_once_each():
+    with new_context(), ir.Location.unknown(), borrowing():
+        found = [dense(np.float32(np.arange(5000) == place)) for place in (1, 2, 3, 1, 2, 3)]
+        assert found[:3] == found[3:]
+        assert [array_of(attribute).argmax() for attribute in found] == [1, 2, 3, 1, 2, 3]
