@@ -72,6 +72,11 @@ class View:
         reaches = [(size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True)]
         return self.offset + sum(min(r, 0) for r in reaches), self.offset + sum(max(r, 0) for r in reaches) + 1
 
+    @property
+    def bytes_reached(self) -> int:
+        """From its buffer's start."""
+        return self.extent[1] * self.element.bytes
+
     @cached_property
     def rebased(self) -> View:
         """Of a buffer that starts at the first element that it touches."""

@@ -33,7 +33,7 @@ _WORTH_TAKING = 12000  # a piece taken from another thread comes with cold cache
 
 
 def _cycles(form: Form, macs: int) -> float:
-    touched = sum(view.extent[1] * view.element.bytes for view in form.views)
+    touched = sum(view.bytes_reached for view in form.views)
     return macs / _MACS_A_CYCLE + touched / _BYTES_A_CYCLE + form.output.size * len(form.body) / _OPS_A_CYCLE
 
 

@@ -29,7 +29,7 @@ def matmul(code: Code, schedule: Strips) -> None:
     run_size = groups * dot.group * tile.columns
     counts = [batches, tiles(height, schedule.strip), tiles(code.channels, tile.columns)]
     is_short = runs * groups * tile.rows * tile.across <= _MOST_UNROLLED_DOTS
-    is_far = weights.extent[1] * weights.element.bytes > code.target.l2_bytes
+    is_far = weights.bytes_reached > code.target.l2_bytes
     unrolled_runs = runs if code.target.small_memory and is_short else 1
 
     with code.tasks(counts[0] * counts[1] * counts[2]) as task:

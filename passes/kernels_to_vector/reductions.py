@@ -146,7 +146,7 @@ def _prefetch_rows(code: Code, corner: Sequence[Index]) -> None:
         view = code.views[operand]
         length, line = view.shape[-1], CACHE_LINE // view.element.bytes
         moving = [(size, stride) for size, stride in view.runs if stride]
-        is_far = view.extent[1] * view.element.bytes > code.target.l2_bytes // 2
+        is_far = view.bytes_reached > code.target.l2_bytes // 2
         if is_far and len(moving) > 1 and moving[-1] == (length, 1) and length <= _MOST_LINES * line:
             later = at(code.operands[operand], view, corner) + _ROWS_AHEAD * moving[-2][1]
             for start in range(0, length, line):

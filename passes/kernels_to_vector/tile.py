@@ -54,7 +54,7 @@ class Tile:
     def ahead(self, weights: View, current: Memory, size: int, block: Index, blocks: int) -> Ahead | None:
         """While `blocks` tiles use the `size` weights at `current`, each fetches its share of the next as many."""
         target = self.code.target
-        if target.small_memory or weights.extent[1] * weights.element.bytes < target.l1_bytes * 4 or blocks < 2:
+        if target.small_memory or weights.bytes_reached < target.l1_bytes * 4 or blocks < 2:
             return None
         turn = self.unroll * self.dot.group * self.columns
         return Ahead(current + size + block * (size // blocks), -(-turn // blocks))

@@ -49,8 +49,7 @@ def signed(weights: Operand) -> Tensor:
 
 def quantize_rows(x: Tensor, axes: tuple[int, ...], asymmetric: bool) -> Rows:
     """A row is what lies along `axes`. Its largest magnitude becomes 127, or its range, with 0 in it, -128 to 127."""
-    build = partial(_quantized, x, axes, asymmetric)
-    return Rows(*(build() if x.value is None else repeated((_quantized, axes, asymmetric), [x.value], build)))
+    return Rows(*repeated((_quantized, axes, asymmetric), [x.value], partial(_quantized, x, axes, asymmetric)))
 
 
 def _quantized(x: Tensor, axes: tuple[int, ...], asymmetric: bool) -> list[Tensor]:

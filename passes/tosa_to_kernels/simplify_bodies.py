@@ -44,7 +44,7 @@ class SimplifyBodies(KernelPass):
     """Whether a table that is two straight lines is computed, on a CPU whose shuffles read only 16 entries."""
 
     def rewrite(self, graph: KernelGraph, options: Options) -> None:
-        hinges = self.hinges and graph.target.has("sse4.1") and not graph.target.has("avx512vbmi")
+        hinges = self.hinges and graph.target.has("sse4.1") and not graph.target.permutes_bytes
 
         def simplify(kernel: Kernel) -> Kernel:
             if not kernel.body or not any(expr.element is I8 for expr in kernel.ops):

@@ -143,13 +143,13 @@ def _described(compilation: Compilation) -> Program:
 
 def _memory_of(block: Block) -> np.ndarray:
     """Packed weights that fill it serve as they are."""
-    values = [(offset, buffer.data) for buffer, offset in block.offsets.items() if buffer.data is not None]
-    for _, data in values:
-        if data.nbytes == block.size and is_aligned_copy(data):
-            return data.view(np.uint8)
+    for buffer in block.offsets:
+        if buffer.bytes == block.size and buffer.data is not None and is_aligned_copy(buffer.data):
+            return buffer.data.view(np.uint8)
     memory = aligned_bytes(block.size)
-    for offset, data in values:
-        _place(memory, offset, data)
+    for buffer, offset in block.offsets.items():
+        assert buffer.data is not None
+        _place(memory, offset, buffer.data)
     return memory
 
 

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import cached_property
 from queue import SimpleQueue
 
 import llvmlite.binding as llvm
@@ -26,11 +27,15 @@ class Emitter:
 
     def __init__(self, target: Target) -> None:
         self._target = target
-        self._machine = machine_for(target)
         self._objects: list[Future[bytes]] = []
         self._jobs: SimpleQueue[tuple[Job, Future[bytes]] | None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._most_threads = min(cores(), _MOST_THREADS)
+
+    @cached_property
+    def _machine(self) -> llvm.TargetMachine:
+        """The caller's, which needs none if all kernels are in the cache."""
+        return machine_for(self._target)
 
     def submit(self, text: str) -> None:
         self._start(Unit(text, self._target, self._machine).object_code)
